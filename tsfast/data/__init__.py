@@ -1,0 +1,1 @@
+"""Files and frames in, regular series out. Imports no torch."""

@@ -1,0 +1,6 @@
+"""The models, and a registry of what each can do."""
+
+from tsfast.models.registry import Entry, get, names
+from tsfast.models.timesnet import TimesNet
+
+__all__ = ["Entry", "TimesNet", "get", "names"]

@@ -1,0 +1,119 @@
+"""TimesNet's layers, with the parameter names of the authors' checkpoints."""
+
+from typing import Literal, get_args
+
+from torch import Tensor, nn
+
+from tsfast.ops import inception_conv2d, times_block
+from tsfast.ops.checks import check_positive
+from tsfast.ops.mixing import times_block_with
+
+PeriodRule = Literal["auto", "batch", "sample"]
+
+
+class Inception(nn.Module):
+    """The mean of `num_kernels` same-padded 2-D convolutions of sizes 1, 3, 5, ..."""
+
+    def __init__(self, in_channels: int, out_channels: int, num_kernels: int = 6) -> None:
+        super().__init__()
+        check_positive(in_channels=in_channels, out_channels=out_channels, num_kernels=num_kernels)
+        kernels = [
+            nn.Conv2d(in_channels, out_channels, 2 * radius + 1, padding=radius)
+            for radius in range(num_kernels)
+        ]
+        for kernel in kernels:
+            nn.init.kaiming_normal_(kernel.weight, mode="fan_out", nonlinearity="relu")
+            nn.init.zeros_(kernel.get_parameter("bias"))
+        self.kernels = nn.ModuleList(kernels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        parameters = plain_parameters(self)
+        if parameters is None:
+            return sum(kernel(x) for kernel in self.kernels) / len(self.kernels)
+        return inception_conv2d(x, *parameters)
+
+
+class TimesBlock(nn.Module):
+    """Convolves a series [batch, time, d_model] as an image at each of its `top_k` periods.
+
+    `periods` is "batch" to pool the choice over the batch as the authors do, "sample" to choose for
+    each sample, or "auto": pooled in training and per sample in eval mode. `conv` takes the place of
+    Inception, GELU, Inception; it may be any module that keeps the shape [batch, d_model, rows,
+    period].
+    """
+
+    def __init__(
+        self,
+        d_model: int,
+        d_ff: int,
+        top_k: int = 5,
+        num_kernels: int = 6,
+        periods: PeriodRule = "auto",
+        conv: nn.Module | None = None,
+    ) -> None:
+        super().__init__()
+        check_positive(d_model=d_model, d_ff=d_ff, top_k=top_k)
+        if periods not in get_args(PeriodRule):
+            raise ValueError(f"periods must be one of {get_args(PeriodRule)}, not {periods!r}")
+        self.top_k, self.periods = top_k, periods
+        if conv is None:
+            conv = nn.Sequential(
+                Inception(d_model, d_ff, num_kernels),
+                nn.GELU(),
+                Inception(d_ff, d_model, num_kernels),
+            )
+        self.conv = conv
+
+    def forward(self, x: Tensor) -> Tensor:
+        per_sample = self.periods == "sample" or (self.periods == "auto" and not self.training)
+        conv = self._modules["conv"]
+        assert conv is not None
+        parameters = fusable_parameters(conv, Inception)
+        if parameters is None:
+            return times_block_with(x, conv, self.top_k, per_sample)
+        return times_block(x, *parameters, self.top_k, per_sample)
+
+    def extra_repr(self) -> str:
+        return f"top_k={self.top_k}, periods={self.periods!r}"
+
+
+# The two functions below run on every call, so they read the modules' dictionaries directly:
+# nn.Module's attribute lookup would cost as much as the convolutions of one sample.
+def plain_parameters(inception: nn.Module) -> tuple[list[Tensor], list[Tensor]] | None:
+    """The weights and biases of `inception.kernels`, or None where the kernels must be called.
+
+    Pruning, adapters and quantisation work through hooks or replaced modules.
+    """
+    weights, biases = [], []
+    for kernel in inception._modules["kernels"]._modules.values():  # type: ignore[union-attr]
+        if type(kernel) is not nn.Conv2d or has_hooks(kernel):
+            return None
+        weights.append(kernel._parameters["weight"])
+        biases.append(kernel._parameters["bias"])
+    return weights, [bias for bias in biases if bias is not None]  # type: ignore[return-value]
+
+
+def fusable_parameters(
+    conv: nn.Module, inception_class: type
+) -> tuple[list[Tensor], list[Tensor], list[Tensor], list[Tensor]] | None:
+    """The arguments of `times_block`, if `conv` is an untouched Inception, GELU, Inception."""
+    if type(conv) is not nn.Sequential or len(conv._modules) != 3 or has_hooks(conv):
+        return None
+    first, gelu, second = conv
+    if type(first) is not inception_class or type(second) is not inception_class:
+        return None
+    if type(gelu) is not nn.GELU or gelu.approximate != "none":
+        return None
+    if has_hooks(first) or has_hooks(gelu) or has_hooks(second):
+        return None
+    layer1, layer2 = plain_parameters(first), plain_parameters(second)
+    return None if layer1 is None or layer2 is None else (*layer1, *layer2)
+
+
+def has_hooks(module: nn.Module) -> bool:
+    return bool(
+        module._forward_pre_hooks
+        or module._forward_hooks
+        or module._backward_pre_hooks
+        or module._backward_hooks
+    )

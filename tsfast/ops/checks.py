@@ -1,0 +1,39 @@
+"""Errors that name what is wrong with an op's arguments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
+
+
+def check_input(x: Tensor, *axes: str, name: str = "x") -> None:
+    """`x` is a floating-point tensor with these axes, of which only the first may be empty."""
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{name} must be a torch.Tensor, not {type(x).__name__}")
+    if x.dtype not in _FLOATS:
+        raise TypeError(f"{name} must have a floating-point dtype, not {x.dtype}")
+    if x.dim() != len(axes) or 0 in x.shape[1:]:
+        raise ValueError(f"{name} must have shape [{', '.join(axes)}], not {list(x.shape)}")
+
+
+def check_parameters(x: Tensor, parameters: Sequence[Tensor]) -> None:
+    """The parameters lie on the input's device and, outside autocast, have its dtype."""
+    dtype, device = x.dtype, x.device
+    for parameter in parameters:
+        if parameter.device != device:
+            raise ValueError(f"the input is on {device} but a parameter is on {parameter.device}")
+        if parameter.dtype is not dtype and not (
+            torch.is_autocast_enabled(device.type)
+            and parameter.dtype in _FLOATS
+            and torch.float64 not in (dtype, parameter.dtype)
+        ):
+            raise TypeError(f"the input has dtype {dtype} but a parameter has {parameter.dtype}")
+
+
+def check_positive(**values: Any) -> None:
+    for name, value in values.items():
+        if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
+            raise ValueError(f"{name} must be a positive integer, not {value!r}")

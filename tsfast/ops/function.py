@@ -1,0 +1,186 @@
+"""How an op meets torch: registration, autograd and precision, written once for all ops.
+
+An op maps a list of tensors and some options to a list of tensors. A back end implements it either
+as a `Kernel`, whose two passes fill contiguous float32 buffers, or as a composite: a function of
+other differentiable calls, which autograd sees through.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from tsfast.ops.dispatch import requested_backend, resolve
+
+Tensors = list[Tensor]
+Gradients = list[Tensor | None]
+
+_library = torch.library.Library("tsfast", "DEF")
+_OPS: dict[str, "Op"] = {}
+
+
+class Kernel(NamedTuple):
+    forward: Callable[..., None]
+    """(inputs, outputs, *options)"""
+    backward: Callable[..., None]
+    """(inputs, kept outputs, the first output's gradient, input gradients or None, *options)"""
+
+
+class Op:
+    """Registers `tsfast::<name>` and `tsfast::<name>_backward`, and calls them.
+
+    Only the first output is differentiable. `allocate(inputs, *options)` makes the empty outputs,
+    whose shapes never depend on the data. The backward pass gets the outputs that `keep` lists.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        options: str,
+        allocate: Callable[..., Tensors],
+        kernels: Mapping[str, Kernel],
+        composites: Mapping[str, Callable[..., Tensors]],
+        keep: Sequence[int] = (),
+    ) -> None:
+        self.name, self.allocate, self.keep = name, allocate, tuple(keep)
+        self.kernels, self.composites = dict(kernels), dict(composites)
+        settings = f"str backend, {options}" if options else "str backend"
+        self.forward = _register(
+            f"{name}(Tensor[] inputs, {settings}) -> Tensor[]",
+            self._forward,
+            lambda inputs, backend, *options: allocate(inputs, *options),
+        )
+        self.backward = _register(
+            f"{name}_backward(Tensor[] inputs, Tensor[] kept, Tensor gradient, bool[] wanted, "
+            f"{settings}) -> Tensor[]",
+            self._backward,
+            lambda inputs, kept, gradient, wanted, *rest: _empty_gradients(inputs, wanted),
+        )
+        _OPS[name] = self
+
+    def __call__(self, inputs: Tensors, *options: Any, backend: str | None = None) -> Tensors:
+        request = backend or requested_backend()
+        name = resolve(request, inputs[0])
+        if name in self.composites:
+            # Composites may branch on data, so a tracer gets the registered op in their place.
+            if not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
+                return self.composites[name](inputs, *options)
+        else:
+            inputs = [t.float() if t.dtype in _HALVES else t for t in inputs]
+        if torch.is_grad_enabled() and any(t.requires_grad for t in inputs):
+            return list(_Function.apply(self.name, name, request == "auto", options, *inputs))
+        return self.forward(inputs, name, *options)
+
+    def _forward(self, inputs: Tensors, backend: str, *options: Any) -> Tensors:
+        outputs = self.allocate(inputs, *options)
+        if backend in self.kernels:
+            self.kernels[backend].forward(inputs, outputs, *options)
+            return outputs
+        results = self.composites[backend](inputs, *options)
+        return [out.copy_(result) for out, result in zip(outputs, results, strict=True)]
+
+    def _backward(
+        self,
+        inputs: Tensors,
+        kept: Tensors,
+        gradient: Tensor,
+        wanted: list[bool],
+        backend: str,
+        *options: Any,
+    ) -> Tensors:
+        gradients = _empty_gradients(inputs, wanted)
+        if backend in self.kernels:
+            slots = _spread(gradients, wanted)
+            self.kernels[backend].backward(inputs, kept, gradient, slots, *options)
+            return gradients
+        # torch switches autograd off inside a registered op.
+        keys, include = torch.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+        with include(keys.AutogradFunctionality, False), include(keys.ADInplaceOrView, False):
+            leaves = [t.detach().requires_grad_(w) for t, w in zip(inputs, wanted, strict=True)]
+            found = _differentiate(self.composites[backend], leaves, options, gradient, wanted)
+        return [out.copy_(value) for out, value in zip(gradients, found, strict=True)]
+
+
+class _Function(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, name: str, backend: str, automatic: bool, options: tuple, *inputs: Tensor
+    ) -> tuple[Tensor, ...]:
+        op = _OPS[name]
+        outputs = op.forward(list(inputs), backend, *options)
+        ctx.save_for_backward(*inputs, *[outputs[i] for i in op.keep])
+        ctx.mark_non_differentiable(*outputs[1:])
+        ctx.set_materialize_grads(False)
+        ctx.call = name, backend, automatic, options, [t.requires_grad for t in inputs]
+        return tuple(outputs)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
+        name, backend, automatic, options, wanted = ctx.call
+        op, saved = _OPS[name], list(ctx.saved_tensors)
+        inputs, kept = saved[: len(wanted)], saved[len(wanted) :]
+        if gradient is None:
+            return (None,) * (4 + len(wanted))
+        if torch.compiler.is_compiling() or not torch.is_grad_enabled():
+            found = op.backward(inputs, kept, gradient, wanted, backend, *options)
+        elif automatic:
+            # Aliases, so that an input made from another does not pass its gradient on twice.
+            aliases = [t.view_as(t) for t in inputs]
+            found = _differentiate(op.composites["torch"], aliases, options, gradient, wanted)
+        else:
+            raise RuntimeError(
+                f"the {backend} back end has no double backward; use the torch one or the default"
+            )
+        return None, None, None, None, *_spread(found, wanted)
+
+
+_HALVES = (torch.float16, torch.bfloat16)
+
+
+def _register(schema: str, implementation: Callable, fake: Callable) -> Callable[..., Tensors]:
+    name = _library.define(schema)
+    _library.impl(name, implementation, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"tsfast::{name}", fake, lib=_library)
+    return getattr(torch.ops.tsfast, name).default
+
+
+def _empty_gradients(inputs: Tensors, wanted: list[bool]) -> Tensors:
+    return [t.new_empty(t.shape) for t, w in zip(inputs, wanted, strict=True) if w]
+
+
+def _spread(gradients: Tensors, wanted: list[bool]) -> Gradients:
+    remaining = iter(gradients)
+    return [next(remaining) if w else None for w in wanted]
+
+
+def _differentiate(
+    composite: Callable[..., Tensors],
+    inputs: Tensors,
+    options: tuple,
+    gradient: Tensor,
+    wanted: list[bool],
+) -> Tensors:
+    twice = torch.is_grad_enabled()
+    with torch.enable_grad():
+        output = composite(inputs, *options)[0]
+        leaves = [t for t, w in zip(inputs, wanted, strict=True) if w]
+        return list(
+            torch.autograd.grad(output, leaves, gradient, create_graph=twice, materialize_grads=True)
+        )
+
+
+def wanted_or_scratch(gradients: Gradients, inputs: Tensors) -> Tensors:
+    """A buffer for each gradient, for a kernel that cannot leave single ones out."""
+    return [t.new_empty(t.shape) if g is None else g for g, t in zip(gradients, inputs, strict=True)]
+
+
+def like_input(result: Tensor, x: Tensor) -> Tensor:
+    """`result` in the input's precision; under autocast it keeps the one it was computed in."""
+    if result.dtype is x.dtype or torch.is_autocast_enabled(x.device.type):
+        return result
+    return result.to(x.dtype)
+
+
+def at_least_float32(x: Tensor) -> Tensor:
+    return x.float() if x.dtype in _HALVES else x
