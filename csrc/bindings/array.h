@@ -91,7 +91,8 @@ struct pybind11::detail::type_caster<tsfast::Array<T>> {
     const tuple sizes = getattr(source, shape);
     if (sizes.size() > 4) return false;
     bool empty = false;
-    for (handle size : sizes) empty |= (value.shape[value.rank++] = size.cast<tsfast::Index>()) == 0;
+    for (handle size : sizes)
+      empty |= (value.shape[value.rank++] = size.cast<tsfast::Index>()) == 0;
     value.data = static_cast<T*>(PyLong_AsVoidPtr(call(data_ptr).ptr()));
     return value.data || empty;
   }

@@ -23,6 +23,9 @@ class Team {
 
 bool has_threads();
 
+// The cost of an item that is always worth a thread of its own.
+constexpr Index kCostly = 1 << 20;
+
 namespace detail {
 void run_ranges(Index count, Index cycles_each, void (*call)(void*, Index, Index), void* body);
 }

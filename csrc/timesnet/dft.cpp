@@ -140,7 +140,8 @@ Plane Plane::of(const float* data, int lanes, Index cell_stride, Index height, I
                 Index cells, bool transposed) {
   Pair extent{height, width}, stride{width * cell_stride, cell_stride};
   if (transposed) std::swap(extent[0], extent[1]), std::swap(stride[0], stride[1]);
-  return {const_cast<float*>(data), lanes, extent, stride, cells / width, cells % width, transposed};
+  return {
+      const_cast<float*>(data), lanes, extent, stride, cells / width, cells % width, transposed};
 }
 
 // The gain of 2 stands for the conjugates that are not stored.

@@ -5,14 +5,21 @@
 namespace tsfast {
 namespace {
 
-// Spectra of the images that one thread takes through alone, sized for its private cache.
-constexpr Index kSoloBytes = 640 << 10;
-// Fewer rows than this leave the products waiting for the kernel's spectrum.
-constexpr Index kSoloRows = 6;
-// Spectra of the images that all threads work on together. Wide layers get more, since making the
-// kernel's spectrum costs as much as the products of several images.
-constexpr Index kSharedBytes = 2 << 20;
-constexpr Index kSharedRows = 64;
+// With the kernel's spectrum at hand, a wave's spectra are sized for a core's private cache, though
+// fewer than kFewestRows would leave the products waiting for memory.
+constexpr Index kWaveBytes = 640 << 10;
+constexpr Index kFewestRows = 6;
+// Without it a wave is larger, since making the spectrum costs as much as several images do.
+constexpr Index kUncachedRows = 64;
+// Threads share out the images where each can afford a gradient of its own, and else the channels.
+constexpr Index kPrivateGradientBytes = 8 << 20;
+
+void prefetch_part(const float* values, Index count, Index part, Index parts) {
+  constexpr Index kLine = 16;
+  const Index end = count * (part + 1) / parts;
+  for (Index at = count * part / parts; at < end; at += kLine)
+    __builtin_prefetch(values + at, 0, 2);
+}
 
 // One side of the convolution: the input, whose tiles overlap, or the output.
 struct Side {
@@ -44,6 +51,11 @@ struct Wave {
             Plane::of(images[image].*field + vector * kLanes, lanes_in(side.channels, vector),
                       side.channels, group->height, group->width, side.cells, tiling->transposed);
         for (Index tile = 0; tile < tiles; ++tile) {
+          // The transforms visit cells in an order that the processor's prefetcher cannot follow.
+          if (image + 1 < count) {
+            prefetch_part(images[image + 1].*field, side.cells * side.channels,
+                          vector * tiles + tile, vectors * tiles);
+          }
           transform(plane, tiling->origin(tile, side.is_input),
                     spectra.at(vector, image * tiles + tile), vector, work.get());
         }
@@ -69,6 +81,10 @@ struct Wave {
   }
 };
 
+Wave all_of(const ImageGroup& group, const Tiling& tiling) {
+  return {&group, &tiling, group.images.data(), static_cast<Index>(group.images.size())};
+}
+
 std::vector<std::shared_ptr<const Tiling>> choose_tilings(const Inception& layer,
                                                           const std::vector<ImageGroup>& groups) {
   std::vector<std::shared_ptr<const Tiling>> tilings;
@@ -84,19 +100,39 @@ Index bytes_per_row(const Inception& layer, const Tiling& tiling) {
          sizeof(Complex);
 }
 
-// Cuts a group into near-equal waves of about `rows` tiles or fewer.
+// Cuts a run of images into near-equal waves of about `rows` tiles or fewer.
 template <class Body>
-void for_each_wave(const ImageGroup& group, const Tiling& tiling, Index rows, Body body) {
-  const Index count = group.images.size();
-  const Index waves = ceil_div(count, ceil_div(rows, tiling.tiles()));
+void for_each_wave(const Wave& run, Index rows, Body body) {
+  const Index waves = ceil_div(run.count, ceil_div(rows, run.tiling->tiles()));
   for (Index wave = 0; wave < waves; ++wave) {
-    const Index begin = count * wave / waves, end = count * (wave + 1) / waves;
-    body(Wave{&group, &tiling, &group.images[begin], end - begin});
+    const Index begin = run.count * wave / waves, end = run.count * (wave + 1) / waves;
+    body(Wave{run.group, run.tiling, run.images + begin, end - begin});
   }
 }
 
-Index shared_rows(const Inception& layer, const Tiling& tiling) {
-  return std::max(kSharedRows, kSharedBytes / bytes_per_row(layer, tiling));
+// Deals runs of images out in order, in shares of equal cost, splitting as few runs as possible.
+// Moving spectra between cores costs more than making a kernel's spectrum twice.
+std::vector<std::vector<Wave>> share_out(const Inception& layer, const std::vector<Wave>& runs) {
+  const auto cycles = [](const Wave& run) {
+    return run.tiling->cycles_per_image + run.tiling->cycles_per_kernel / run.count;
+  };
+  double total = 0, dealt = 0;
+  Index images = 0;
+  for (const Wave& run : runs)
+    if (run.count > 0) total += run.count * cycles(run), images += run.count;
+  const bool by_channels = Taps::vectors(layer, false) * sizeof(Vec) > kPrivateGradientBytes;
+  std::vector<std::vector<Wave>> shares(by_channels || images < 2 * Team::size() ? 1
+                                                                                 : Team::size());
+  for (const Wave& run : runs) {
+    for (Index i = 0; i < run.count; ++i, dealt += cycles(run)) {
+      const std::size_t index = (dealt + cycles(run) / 2) / total * shares.size();
+      std::vector<Wave>& share = shares[std::min(index, shares.size() - 1)];
+      if (share.empty() || share.back().group != run.group)
+        share.push_back({run.group, run.tiling, run.images + i, 0});
+      ++share.back().count;
+    }
+  }
+  return shares;
 }
 
 // `kernel` is the kernel's whole spectrum, or null to make it in slices.
@@ -113,16 +149,18 @@ void convolve_wave(const Wave& wave, const Taps& taps, const Spectra* kernel, co
   wave.synthesise(out, {false, taps.columns, wave.group->out_cells}, &Image::out, write, bias);
 }
 
-void backward_wave(const Wave& wave, const Taps& adjoint, const Taps* taps_gradient,
-                   Vec* bias_gradient) {
+// Adds to `sums`, unless it is null, the gradients of the merged kernel and then of the bias.
+void backward_wave(const Wave& wave, const Taps& adjoint, Vec* sums) {
   const Side in_side{true, adjoint.columns, wave.group->in_cells};
   const Side out_side{false, adjoint.rows, wave.group->out_cells};
   const TemporarySpectra in(*wave.tiling, wave.rows(), in_side.channels);
   const TemporarySpectra out(*wave.tiling, wave.rows(), out_side.channels);
   wave.analyse(out_side, &Image::out, out);
-  if (taps_gradient) {
+  if (sums) {
+    const Taps taps_gradient{in.channels, out.channels, adjoint.size, sums};
+    Vec* bias_gradient = taps_gradient.image(in.channels, 0);
     wave.analyse(in_side, &Image::in, in);
-    add_kernel_gradient(*wave.tiling, in, out, *taps_gradient);
+    add_kernel_gradient(*wave.tiling, in, out, taps_gradient);
     // Frequency zero is the sum over a tile.
     for (Index vector = 0; vector < vectors_for(out.channels); ++vector) {
       Vec total{};
@@ -150,54 +188,73 @@ void convolve(const Inception& layer, const std::vector<ImageGroup>& groups, Wri
   if (cached) cache->refresh(layer);
   const Scratch<Vec> merged(cached ? 0 : Taps::vectors(layer, false));
   const Taps taps = cached ? cache->taps() : merge_kernels(layer, false, merged.get());
-  const auto kernels = cached ? cache->spectra(tilings) : std::vector<const Spectra*>(groups.size());
+  const auto kernels =
+      cached ? cache->spectra(tilings) : std::vector<const Spectra*>(groups.size());
   const Scratch<Vec> bias(vectors_for(layer.outputs));
   merge_biases(layer, bias.get());
 
-  std::vector<std::pair<Wave, const Spectra*>> solo;
+  std::vector<std::pair<Wave, const Spectra*>> ready;
+  std::vector<Wave> uncached;
   for (std::size_t g = 0; g < groups.size(); ++g) {
-    const Tiling& tiling = *tilings[g];
+    const Wave run = all_of(groups[g], *tilings[g]);
     if (kernels[g]) {
-      const Index rows = std::max(kSoloRows, kSoloBytes / bytes_per_row(layer, tiling));
-      for_each_wave(groups[g], tiling, rows, [&](Wave wave) { solo.push_back({wave, kernels[g]}); });
+      const Index rows = std::max(kFewestRows, kWaveBytes / bytes_per_row(layer, *run.tiling));
+      for_each_wave(run, rows, [&](const Wave& wave) { ready.push_back({wave, kernels[g]}); });
     } else {
-      for_each_wave(groups[g], tiling, shared_rows(layer, tiling),
-                    [&](Wave wave) { convolve_wave(wave, taps, nullptr, bias.get(), write); });
+      uncached.push_back(run);
     }
   }
+
+  const auto shares = share_out(layer, uncached);
+  parallel_for(shares.size(), kCostly, [&](Index i) {
+    for (const Wave& run : shares[i]) {
+      for_each_wave(run, kUncachedRows, [&](const Wave& wave) {
+        convolve_wave(wave, taps, nullptr, bias.get(), write);
+      });
+    }
+  });
+
   // Largest first, so that the threads finish together.
-  const auto size = [](const Wave& wave) { return wave.rows() * wave.tiling->frequencies(); };
-  std::stable_sort(solo.begin(), solo.end(),
-                   [&](const auto& a, const auto& b) { return size(a.first) > size(b.first); });
-  if (solo.empty()) return;
-  const Index cycles = size(solo[0].first) * 4 * layer.inputs * vectors_for(layer.outputs);
-  parallel_for(solo.size(), cycles, [&](Index i) {
-    convolve_wave(solo[i].first, taps, solo[i].second, bias.get(), write);
+  const auto cycles = [](const Wave& wave) { return wave.count * wave.tiling->cycles_per_image; };
+  std::stable_sort(ready.begin(), ready.end(),
+                   [&](const auto& a, const auto& b) { return cycles(a.first) > cycles(b.first); });
+  parallel_for(ready.size(), ready.empty() ? 1 : cycles(ready[0].first), [&](Index i) {
+    convolve_wave(ready[i].first, taps, ready[i].second, bias.get(), write);
   });
 }
 
 void convolve_backward(const Inception& layer, const std::vector<ImageGroup>& groups,
                        const Inception* gradients) {
   const auto tilings = choose_tilings(layer, groups);
-  const Index gradient_vectors = gradients ? Taps::vectors(layer, false) : 0;
-  const Scratch<Vec> gradient_memory(gradient_vectors), bias_gradient(vectors_for(layer.outputs));
-  parallel_ranges(gradient_vectors, 2, [&](Index begin, Index end) {
-    std::fill(gradient_memory.get() + begin, gradient_memory.get() + end, Vec{});
-  });
-  std::fill_n(bias_gradient.get(), vectors_for(layer.outputs), Vec{});
-  const Taps taps_gradient = Taps::over(gradient_memory.get(), layer, false);
+  std::vector<Wave> runs;
+  for (std::size_t g = 0; g < groups.size(); ++g) runs.push_back(all_of(groups[g], *tilings[g]));
+  const auto shares = share_out(layer, runs);
+
+  // Each share sums the gradients of its own images: the merged kernel's, then the bias's.
+  const Index taps_size = Taps::vectors(layer, false);
+  const Index size = gradients ? taps_size + vectors_for(layer.outputs) : 0;
+  const Scratch<Vec> sums(shares.size() * size);
   {
     const Scratch<Vec> merged(Taps::vectors(layer, true));
     const Taps adjoint = merge_kernels(layer, true, merged.get());
-    for (std::size_t g = 0; g < groups.size(); ++g) {
-      for_each_wave(groups[g], *tilings[g], shared_rows(layer, *tilings[g]), [&](Wave wave) {
-        backward_wave(wave, adjoint, gradients ? &taps_gradient : nullptr, bias_gradient.get());
-      });
-    }
+    parallel_for(shares.size(), kCostly, [&](Index i) {
+      Vec* sum = &sums[i * size];
+      parallel_ranges(size, 2,
+                      [=](Index from, Index to) { std::fill(sum + from, sum + to, Vec{}); });
+      for (const Wave& run : shares[i]) {
+        for_each_wave(run, kUncachedRows, [&](const Wave& wave) {
+          backward_wave(wave, adjoint, gradients ? sum : nullptr);
+        });
+      }
+    });
   }
   if (!gradients) return;
-  split_kernel_gradient(taps_gradient, *gradients);
-  split_bias_gradient(bias_gradient.get(), *gradients);
+  parallel_ranges(shares.size() > 1 ? size : 0, 2 * shares.size(), [&](Index from, Index to) {
+    for (std::size_t i = 1; i < shares.size(); ++i)
+      for (Index at = from; at < to; ++at) sums[at] += sums[i * size + at];
+  });
+  split_kernel_gradient(Taps::over(sums.get(), layer, false), *gradients);
+  split_bias_gradient(&sums[taps_size], *gradients);
 }
 
 }  // namespace tsfast

@@ -47,8 +47,9 @@ class WorkList {
                                 [&](const ImageGroup& g) { return g.width == period; });
       if (group == groups.end()) {
         const Index height = ceil_div(length_, period), cells = height * period;
-        group = groups.insert(group, {height, period, into_hidden ? length_ : cells,
-                                      into_hidden ? cells : length_, {}});
+        group = groups.insert(
+            group,
+            {height, period, into_hidden ? length_ : cells, into_hidden ? cells : length_, {}});
       }
       group->images.push_back(image(branches[i], i));
     }

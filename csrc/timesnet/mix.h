@@ -1,4 +1,5 @@
-// The body of a TimesBlock: out = x + sum_i weight_i unfold(second(gelu(first(fold(x, period_i))))).
+// The body of a TimesBlock: out = x + sum_i weight_i unfold(second(gelu(first(fold(x,
+// period_i))))).
 #pragma once
 
 #include "timesnet/inception.h"
@@ -7,10 +8,10 @@ namespace tsfast {
 
 struct Mixture {
   Index batch, length, branches;
-  const float* x;         // [batch, length, first.inputs]
-  const Index* periods;   // [batch, branches], each from 1 to length
-  const float* weights;   // [batch, branches]
-  float negligible;       // A period whose weights sum to less is skipped.
+  const float* x;        // [batch, length, first.inputs]
+  const Index* periods;  // [batch, branches], each from 1 to length
+  const float* weights;  // [batch, branches]
+  float negligible;      // A period whose weights sum to less is skipped.
   Inception first, second;
 };
 

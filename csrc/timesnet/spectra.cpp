@@ -5,9 +5,8 @@
 namespace tsfast {
 namespace {
 
-// A slice of a kernel's spectrum is at most this many channels square: small enough to stay in the
-// shared cache, large enough for its products to outweigh reading the images' spectra again.
-constexpr Index kSlice = 64;
+// A kernel's spectrum is made in slices that stay in cache until they are used.
+constexpr Index kSliceRows = 32, kSliceColumns = 32;
 
 // Calls transform(plane, origin, spectrum, work) for each image of taps in a slice.
 template <class Transform>
@@ -28,15 +27,20 @@ void for_each_tap_image(const Tiling& tiling, const Taps& taps, Index first_row,
   });
 }
 
-// Calls body(first row, first vector, rows, columns) for each slice, rows innermost.
+// Calls body(first row, first vector, rows, columns) for each slice. A thread takes whole columns
+// of slices where there are enough, so that no slice moves between cores.
 template <class Body>
 void for_each_slice(const Taps& taps, Body body) {
-  for (Index column = 0; column < taps.columns; column += kSlice) {
-    for (Index row = 0; row < taps.rows; row += kSlice) {
-      body(row, column / kLanes, std::min(kSlice, taps.rows - row),
-           std::min(kSlice, taps.columns - column));
+  const auto strip = [&](Index index) {
+    const Index column = index * kSliceColumns;
+    for (Index row = 0; row < taps.rows; row += kSliceRows) {
+      body(row, column / kLanes, std::min(kSliceRows, taps.rows - row),
+           std::min(kSliceColumns, taps.columns - column));
     }
-  }
+  };
+  const Index strips = ceil_div(taps.columns, kSliceColumns);
+  if (strips >= Team::size()) return parallel_for(strips, kCostly, strip);
+  for (Index index = 0; index < strips; ++index) strip(index);
 }
 
 void apply_slice(const Spectra& in, const Spectra& slice, Index row, Index vector,
@@ -73,7 +77,8 @@ void apply_kernel(const Tiling& tiling, const Spectra& in, const Taps& taps, con
 void add_kernel_gradient(const Tiling& tiling, const Spectra& in, const Spectra& out_gradient,
                          const Taps& gradient) {
   for_each_slice(gradient, [&](Index row, Index vector, Index rows, Index columns) {
-    const TemporarySpectra slice(tiling, ceil_div(rows, kTransposedRows) * kTransposedRows, columns);
+    const TemporarySpectra slice(tiling, ceil_div(rows, kTransposedRows) * kTransposedRows,
+                                 columns);
     const Index vectors = vectors_for(columns);
     parallel_for(in.frequencies, 2 * (in.rows + 2) * rows * vectors, [&](Index f) {
       multiply_transposed_conjugate(rows, vectors, in.rows, in.matrix(f, row / kLanes),

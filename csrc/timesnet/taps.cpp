@@ -37,8 +37,12 @@ void for_each_block(const Inception& layer, const Taps& merged, bool adjoint, Be
     for (std::size_t k = 0; k < places.size(); ++k) {
       const Index area = places[k].size();
       for_each_vector(area, [&](Index tap, int taps) {
-        visit(image, &places[k][tap], layer.kernels[k].weight + pair * area + tap,
-              adjoint ? area : layer.inputs * area, lanes_in(merged.columns, vector), taps);
+        float* weight = layer.kernels[k].weight + pair * area + tap;
+        const Index stride = adjoint ? area : layer.inputs * area;
+        // Too many streams for the processor's prefetcher.
+        for (int lane = 0; lane < kLanes; ++lane)
+          __builtin_prefetch(weight + lane * stride + (adjoint ? kLanes : 2) * area, 0, 2);
+        visit(image, &places[k][tap], weight, stride, lanes_in(merged.columns, vector), taps);
       });
     }
   });

@@ -22,14 +22,17 @@ std::vector<AxisCut> cuts_of(Index length, Index radius) {
   return cuts;
 }
 
-double cycles(const AxisCut& a, const AxisCut& b, Index inputs, Index outputs) {
+double image_cycles(const AxisCut& a, const AxisCut& b, Index inputs, Index outputs) {
   const Pair size{a.size, b.size};
   const double products = (a.size * b.size + 1) / 2 * (2.0 * inputs + 4) * vectors_for(outputs);
   const double tile = vectors_for(inputs) * Window::cycles({a.read, b.read}, size) + products +
                       vectors_for(outputs) * Window::cycles({a.written, b.written}, size);
-  const double kernel =
-      inputs * vectors_for(outputs) * Window::cycles({2 * a.radius + 1, 2 * b.radius + 1}, size);
-  return a.tiles * b.tiles * tile + kernel / kImagesPerSpectrum;
+  return a.tiles * b.tiles * tile;
+}
+
+double kernel_cycles(const AxisCut& a, const AxisCut& b, Index inputs, Index outputs) {
+  return inputs * vectors_for(outputs) *
+         Window::cycles({2 * a.radius + 1, 2 * b.radius + 1}, {a.size, b.size});
 }
 
 Tiling cheapest(Pair image, Pair radius, Index inputs, Index outputs) {
@@ -39,21 +42,24 @@ Tiling cheapest(Pair image, Pair radius, Index inputs, Index outputs) {
   double least = std::numeric_limits<double>::infinity();
   for (const AxisCut& a : cuts_of(image[transposed], radius[transposed])) {
     for (const AxisCut& b : second_cuts) {
-      const double cost = cycles(a, b, inputs, outputs);
+      const double cost = image_cycles(a, b, inputs, outputs) +
+                          kernel_cycles(a, b, inputs, outputs) / kImagesPerSpectrum;
       if (cost < least) least = cost, first = a, second = b;
     }
   }
-  return Tiling(transposed, first, second);
+  return Tiling(transposed, first, second, inputs, outputs);
 }
 
 }  // namespace
 
-Tiling::Tiling(bool transposed, AxisCut a, AxisCut b)
+Tiling::Tiling(bool transposed, AxisCut a, AxisCut b, Index inputs, Index outputs)
     : transposed(transposed),
       axes{a, b},
       input({a.read, b.read}, {a.size, b.size}),
       output({a.written, b.written}, {a.size, b.size}),
-      kernel({2 * a.radius + 1, 2 * b.radius + 1}, {a.size, b.size}) {}
+      kernel({2 * a.radius + 1, 2 * b.radius + 1}, {a.size, b.size}),
+      cycles_per_image(image_cycles(a, b, inputs, outputs)),
+      cycles_per_kernel(kernel_cycles(a, b, inputs, outputs)) {}
 
 Pair Tiling::origin(Index tile, bool with_halo) const {
   Pair cell{tile / axes[1].tiles * axes[0].written, tile % axes[1].tiles * axes[1].written};

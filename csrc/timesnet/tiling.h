@@ -15,11 +15,12 @@ struct AxisCut {
 };
 
 struct Tiling {
-  Tiling(bool transposed, AxisCut first, AxisCut second);
+  Tiling(bool transposed, AxisCut first, AxisCut second, Index inputs, Index outputs);
 
   bool transposed;  // The longer axis is transformed first.
   std::array<AxisCut, 2> axes;
   Window input, output, kernel;
+  double cycles_per_image, cycles_per_kernel;  // Estimates.
 
   Index tiles() const { return axes[0].tiles * axes[1].tiles; }
   Index frequencies() const { return input.frequencies(); }
