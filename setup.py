@@ -55,7 +55,9 @@ class BuildPerInstructionSet(build_ext):
             # The modules share their sources, so each needs a folder for its own objects.
             folder = os.path.join(output_dir, dict(options["macros"])["TSFAST_MODULE"])
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                return list(pool.map(lambda s: compile_serially([s], folder, **options)[0], sources))
+                return list(
+                    pool.map(lambda s: compile_serially([s], folder, **options)[0], sources)
+                )
 
         self.compiler.compile = compile_in_parallel
         super().build_extensions()

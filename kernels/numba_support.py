@@ -78,7 +78,9 @@ def add_tile_product(typing: Any, c: Any, a: Any, b: Any, depth: Any) -> Any:
         with cgutils.for_range(builder, arguments[3]) as loop:
             right = builder.load(b_at(loop.index), align=4)
             for i, total in zip(rows, totals, strict=True):
-                left = builder.insert_element(vector(None), builder.load(a_at(i, loop.index)), rows[0])
+                left = builder.insert_element(
+                    vector(None), builder.load(a_at(i, loop.index)), rows[0]
+                )
                 left = builder.shuffle_vector(left, left, first_lane)
                 product = builder.fmul(left, right, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)

@@ -129,16 +129,17 @@ void inception_backward(Floats x, const Parameters& parameters, Floats out_gradi
   launch(threads, [&] { convolve_backward(layer, images, pointer_to(gradients)); });
 }
 
-Mixture mixture_of(const Floats& x, const Indices& periods, const Floats& weights, float negligible,
-                   const Parameters& first, const Parameters& second) {
+Mixture mixture_of(const Floats& x, const Indices& periods, const Floats& amplitudes,
+                   float negligible, const Parameters& first, const Parameters& second) {
   const Series s = series_of(x);
   const Index k = periods.shape[1];
+  require(k > 0, "a block needs at least one period");
   Mixture m{s.batch,
             s.length,
             k,
             s.x,
             within(periods.of({s.batch, k}), s.batch * k, s.length),
-            weights.of({s.batch, k}),
+            amplitudes.of({s.batch, k}),
             negligible,
             inception_of(first),
             inception_of(second)};
@@ -148,26 +149,26 @@ Mixture mixture_of(const Floats& x, const Indices& periods, const Floats& weight
   return m;
 }
 
-void mix(Floats x, Indices periods, Floats weights, float negligible, const Parameters& first,
+void mix(Floats x, Indices periods, Floats amplitudes, float negligible, const Parameters& first,
          const Parameters& second, KernelCache* first_cache, KernelCache* second_cache, Floats out,
          int threads) {
-  const Mixture m = mixture_of(x, periods, weights, negligible, first, second);
+  const Mixture m = mixture_of(x, periods, amplitudes, negligible, first, second);
   out.of({m.batch, m.length, m.first.inputs});
   CacheCopy first_copy(first_cache), second_copy(second_cache);
   launch(threads, [&] { mix_periods(m, first_copy.get(), second_copy.get(), out.data); });
 }
 
-void mix_backward(Floats x, Indices periods, Floats weights, float negligible,
+void mix_backward(Floats x, Indices periods, Floats amplitudes, float negligible,
                   const Parameters& first, const Parameters& second, Floats out_gradient,
-                  Floats x_gradient, Floats weights_gradient,
+                  Floats x_gradient, Floats amplitudes_gradient,
                   const std::optional<Parameters>& first_arrays,
                   const std::optional<Parameters>& second_arrays, int threads) {
-  const Mixture m = mixture_of(x, periods, weights, negligible, first, second);
+  const Mixture m = mixture_of(x, periods, amplitudes, negligible, first, second);
   auto first_gradients = gradients_of(first_arrays, m.first);
   auto second_gradients = gradients_of(second_arrays, m.second);
   out_gradient.of({m.batch, m.length, m.first.inputs});
   const MixtureGradients gradients{x_gradient.of({m.batch, m.length, m.first.inputs}),
-                                   weights_gradient.of({m.batch, m.branches}),
+                                   amplitudes_gradient.of({m.batch, m.branches}),
                                    pointer_to(first_gradients), pointer_to(second_gradients)};
   launch(threads, [&] { mix_periods_backward(m, out_gradient.data, gradients); });
 }

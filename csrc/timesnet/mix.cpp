@@ -1,5 +1,7 @@
 #include "timesnet/mix.h"
 
+#include <cmath>
+
 #include "core/gelu.h"
 #include "core/parallel.h"
 
@@ -13,9 +15,20 @@ struct Branch {
   Index hidden_offset, hidden_size;  // In floats. Padding cells are part of the hidden image.
 };
 
+std::vector<float> mixing_weights(const Mixture& m) {
+  std::vector<float> weights(m.amplitudes, m.amplitudes + m.batch * m.branches);
+  for (auto row = weights.begin(); row != weights.end(); row += m.branches) {
+    const float largest = *std::max_element(row, row + m.branches);
+    float total = 0;
+    for (Index i = 0; i < m.branches; ++i) total += row[i] = std::exp(row[i] - largest);
+    for (Index i = 0; i < m.branches; ++i) row[i] /= total;
+  }
+  return weights;
+}
+
 class WorkList {
  public:
-  explicit WorkList(const Mixture& m) : length_(m.length) {
+  explicit WorkList(const Mixture& m) : weights(mixing_weights(m)), length_(m.length) {
     for (Index sample = 0; sample < m.batch; ++sample) {
       starts_.push_back(branches.size());
       const Index* periods = m.periods + sample * m.branches;
@@ -23,7 +36,7 @@ class WorkList {
         if (std::find(periods, periods + i, periods[i]) != periods + i) continue;
         float weight = 0;
         for (Index j = i; j < m.branches; ++j)
-          if (periods[j] == periods[i]) weight += m.weights[sample * m.branches + j];
+          if (periods[j] == periods[i]) weight += weights[sample * m.branches + j];
         if (weight < m.negligible) continue;
         const Index size = ceil_div(length_, periods[i]) * periods[i] * m.first.outputs;
         branches.push_back({sample, periods[i], weight, hidden_size, size});
@@ -56,6 +69,7 @@ class WorkList {
     return groups;
   }
 
+  std::vector<float> weights;  // [batch, branches], before equal periods are merged.
   std::vector<Branch> branches;
   Index hidden_size = 0;
 
@@ -96,7 +110,7 @@ void sum_over_time(const Mixture& m, const float* gradient, Vec* sums) {
 
 // Turns the gradient of an unweighted branch's activations into that of its weighted
 // pre-activations. Returns <gradient, activations>.
-float through_gelu(const Branch& branch, const float* before, float* gradient) {
+double through_gelu(const Branch& branch, const float* before, float* gradient) {
   constexpr Index kRun = 64 * kLanes;  // Short float32 sums, added up in double.
   double response = 0;
   for (Index begin = 0; begin < branch.hidden_size; begin += kRun) {
@@ -110,6 +124,22 @@ float through_gelu(const Branch& branch, const float* before, float* gradient) {
     response += sum(total);
   }
   return response;
+}
+
+// `responses` are the gradients of the branches' weights. A skipped period gets none.
+void through_softmax(const Mixture& m, const WorkList& work, const std::vector<double>& responses,
+                     float* gradient) {
+  std::fill_n(gradient, m.batch * m.branches, 0.0f);
+  for (Index sample = 0; sample < m.batch; ++sample) {
+    double mean = 0, total = 0;
+    for (Index i = work.begin(sample); i < work.end(sample); ++i)
+      mean += work.branches[i].weight * responses[i], total += work.branches[i].weight;
+    for (Index i = work.begin(sample); i < work.end(sample); ++i) {
+      for (Index slot = sample * m.branches; slot < (sample + 1) * m.branches; ++slot)
+        if (m.periods[slot] == work.branches[i].period)
+          gradient[slot] = work.weights[slot] * (responses[i] - mean / total);
+    }
+  }
 }
 
 }  // namespace
@@ -170,14 +200,13 @@ void mix_periods_backward(const Mixture& m, const float* out_gradient,
     split_bias_gradient(weighted.data(), *gradients.second);
   }
 
-  std::fill_n(gradients.weights, m.batch * m.branches, 0.0f);
+  std::vector<double> responses(work.size());
   parallel_for(work.size(), 2 * gelu_cycles, [&](Index i) {
     const Branch b = work.branches[i];
-    float response = through_gelu(b, before.get(), hidden.get());
-    for (Index v = 0; v < vectors; ++v) response += sum(bias[v] * sums[b.sample * vectors + v]);
-    for (Index slot = b.sample * m.branches; slot < (b.sample + 1) * m.branches; ++slot)
-      if (m.periods[slot] == b.period) gradients.weights[slot] = response;
+    responses[i] = through_gelu(b, before.get(), hidden.get());
+    for (Index v = 0; v < vectors; ++v) responses[i] += sum(bias[v] * sums[b.sample * vectors + v]);
   });
+  through_softmax(m, work, responses, gradients.amplitudes);
 
   // The pre-activations are spent, and usually leave room for the branches' input gradients.
   const bool fits = work.size() * size <= work.hidden_size;

@@ -1,5 +1,5 @@
-// The body of a TimesBlock: out = x + sum_i weight_i unfold(second(gelu(first(fold(x,
-// period_i))))).
+// The body of a TimesBlock: x + sum_i w_i unfold(second(gelu(first(fold(x, period_i))))), where w
+// is the softmax of the amplitudes.
 #pragma once
 
 #include "timesnet/inception.h"
@@ -8,15 +8,15 @@ namespace tsfast {
 
 struct Mixture {
   Index batch, length, branches;
-  const float* x;        // [batch, length, first.inputs]
-  const Index* periods;  // [batch, branches], each from 1 to length
-  const float* weights;  // [batch, branches]
-  float negligible;      // A period whose weights sum to less is skipped.
+  const float* x;           // [batch, length, first.inputs]
+  const Index* periods;     // [batch, branches], each from 1 to length
+  const float* amplitudes;  // [batch, branches]
+  float negligible;         // A period whose weights sum to less is skipped.
   Inception first, second;
 };
 
 struct MixtureGradients {
-  float *x, *weights;
+  float *x, *amplitudes;
   const Inception *first, *second;  // Null for frozen parameters.
 };
 

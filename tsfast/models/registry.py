@@ -1,8 +1,7 @@
-"""What each model can do, and how it is trained unless the user says otherwise."""
+"""The models by name, and what each can do."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from torch import nn
 

@@ -74,13 +74,15 @@ class FixedTable(nn.Module):
 
 
 class TableCalendar(nn.Module):
-    """The sum of one table row each for month, day, weekday, hour and, at freq "t", quarter-hour."""
+    """The sum of a table row each for month, day, weekday, hour and, at freq "t", quarter-hour."""
 
     def __init__(self, freq: str, d_model: int, learned: bool) -> None:
         super().__init__()
         self.width = 5 if freq == "t" else 4
         for name, rows in list(_TABLE_ROWS.items())[: self.width]:
-            self.add_module(f"{name}_embed", (nn.Embedding if learned else FixedTable)(rows, d_model))
+            self.add_module(
+                f"{name}_embed", (nn.Embedding if learned else FixedTable)(rows, d_model)
+            )
 
     def forward(self, marks: Tensor) -> Tensor:
         columns = zip(self.children(), marks.long().unbind(2), strict=True)

@@ -1,9 +1,12 @@
 """TimesNet's layers, with the parameter names of the authors' checkpoints."""
 
+from collections.abc import Callable
 from typing import Literal, get_args
 
+import torch
 from torch import Tensor, nn
 
+from tsfast.nn.hooks import has_hooks
 from tsfast.ops import inception_conv2d, times_block
 from tsfast.ops.checks import check_positive
 from tsfast.ops.mixing import times_block_with
@@ -29,7 +32,7 @@ class Inception(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         parameters = plain_parameters(self)
         if parameters is None:
-            return sum(kernel(x) for kernel in self.kernels) / len(self.kernels)
+            return torch.stack([kernel(x) for kernel in self.kernels]).mean(0)
         return inception_conv2d(x, *parameters)
 
 
@@ -37,9 +40,8 @@ class TimesBlock(nn.Module):
     """Convolves a series [batch, time, d_model] as an image at each of its `top_k` periods.
 
     `periods` is "batch" to pool the choice over the batch as the authors do, "sample" to choose for
-    each sample, or "auto": pooled in training and per sample in eval mode. `conv` takes the place of
-    Inception, GELU, Inception; it may be any module that keeps the shape [batch, d_model, rows,
-    period].
+    each sample, or "auto": pooled in training and per sample in eval mode. `conv` replaces
+    Inception, GELU, Inception with any module that keeps the shape [batch, d_model, rows, period].
     """
 
     def __init__(
@@ -66,9 +68,8 @@ class TimesBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         per_sample = self.periods == "sample" or (self.periods == "auto" and not self.training)
-        conv = self._modules["conv"]
-        assert conv is not None
-        parameters = fusable_parameters(conv, Inception)
+        conv = self.conv
+        parameters = fusable_parameters(conv, Inception.forward)
         if parameters is None:
             return times_block_with(x, conv, self.top_k, per_sample)
         return times_block(x, *parameters, self.top_k, per_sample)
@@ -94,13 +95,13 @@ def plain_parameters(inception: nn.Module) -> tuple[list[Tensor], list[Tensor]] 
 
 
 def fusable_parameters(
-    conv: nn.Module, inception_class: type
+    conv: nn.Module, inception_forward: Callable
 ) -> tuple[list[Tensor], list[Tensor], list[Tensor], list[Tensor]] | None:
     """The arguments of `times_block`, if `conv` is an untouched Inception, GELU, Inception."""
     if type(conv) is not nn.Sequential or len(conv._modules) != 3 or has_hooks(conv):
         return None
     first, gelu, second = conv
-    if type(first) is not inception_class or type(second) is not inception_class:
+    if not type(first).forward is type(second).forward is inception_forward:
         return None
     if type(gelu) is not nn.GELU or gelu.approximate != "none":
         return None
@@ -108,12 +109,3 @@ def fusable_parameters(
         return None
     layer1, layer2 = plain_parameters(first), plain_parameters(second)
     return None if layer1 is None or layer2 is None else (*layer1, *layer2)
-
-
-def has_hooks(module: nn.Module) -> bool:
-    return bool(
-        module._forward_pre_hooks
-        or module._forward_hooks
-        or module._backward_pre_hooks
-        or module._backward_hooks
-    )

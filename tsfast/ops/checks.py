@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
+_INTEGERS = (int, np.integer, torch.SymInt)
 
 
 def check_input(x: Tensor, *axes: str, name: str = "x") -> None:
@@ -33,7 +35,15 @@ def check_parameters(x: Tensor, parameters: Sequence[Tensor]) -> None:
             raise TypeError(f"the input has dtype {dtype} but a parameter has {parameter.dtype}")
 
 
+def as_count(value: Any, name: str) -> int:
+    """A positive integer, which may come as an element of a tensor or an array."""
+    if isinstance(value, (Tensor, np.generic)) and value.ndim == 0:
+        value = value.item()
+    check_positive(**{name: value})
+    return value
+
+
 def check_positive(**values: Any) -> None:
     for name, value in values.items():
-        if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
+        if isinstance(value, bool) or not isinstance(value, _INTEGERS) or value < 1:
             raise ValueError(f"{name} must be a positive integer, not {value!r}")

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from tsfast import native
-from tsfast.ops.checks import check_input, check_positive
+from tsfast.ops.checks import as_count, check_input
 from tsfast.ops.dispatch import numba_kernels
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors
 
@@ -15,21 +15,20 @@ from tsfast.ops.function import Gradients, Kernel, Op, Tensors
 def fold(x: Tensor, period: int) -> Tensor:
     """[batch, time, channels] to [batch, channels, ceil(time / period), period], zero-padded."""
     check_input(x, "batch", "time", "channels")
-    check_positive(period=period)
     batch, length, channels = x.shape
-    period = int(period)
+    period = as_count(period, "period")
     rows = (length + period - 1) // period
     return _op([x], channels, rows * period)[0].view(batch, channels, rows, period).to(x.dtype)
 
 
 def unfold(y: Tensor, length: int) -> Tensor:
-    """The inverse of `fold`: the first `length` cells of each image, as [batch, length, channels]."""
+    """The inverse of `fold`: each image's first `length` cells, as [batch, length, channels]."""
     check_input(y, "batch", "channels", "rows", "period", name="y")
-    check_positive(length=length)
+    length = as_count(length, "length")
     _, channels, rows, period = y.shape
     if length > rows * period:
         raise ValueError(f"an image of {rows} x {period} cells cannot hold {length} steps")
-    return _op([y.flatten(2)], int(length), channels)[0].to(y.dtype)
+    return _op([y.flatten(2)], length, channels)[0].to(y.dtype)
 
 
 # Both are one op, a transposition that pads or crops, which is also its own backward pass.
@@ -54,7 +53,9 @@ def _kernel(transpose: Callable[..., None]) -> Kernel:
     def forward(inputs: Tensors, outputs: Tensors, *_: int) -> None:
         transpose(inputs[0], outputs[0])
 
-    def backward(_: Tensors, __: Tensors, gradient: Tensor, gradients: Gradients, *___: int) -> None:
+    def backward(
+        _: Tensors, __: Tensors, gradient: Tensor, gradients: Gradients, *___: int
+    ) -> None:
         transpose(gradient, gradients[0])
 
     return Kernel(forward, backward)

@@ -98,7 +98,8 @@ class Op:
         keys, include = torch.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
         with include(keys.AutogradFunctionality, False), include(keys.ADInplaceOrView, False):
             leaves = [t.detach().requires_grad_(w) for t, w in zip(inputs, wanted, strict=True)]
-            found = _differentiate(self.composites[backend], leaves, options, gradient, wanted)
+            with torch.no_grad():
+                found = _differentiate(self.composites[backend], leaves, options, gradient, wanted)
         return [out.copy_(value) for out, value in zip(gradients, found, strict=True)]
 
 
@@ -166,13 +167,17 @@ def _differentiate(
         output = composite(inputs, *options)[0]
         leaves = [t for t, w in zip(inputs, wanted, strict=True) if w]
         return list(
-            torch.autograd.grad(output, leaves, gradient, create_graph=twice, materialize_grads=True)
+            torch.autograd.grad(
+                output, leaves, gradient, create_graph=twice, materialize_grads=True
+            )
         )
 
 
 def wanted_or_scratch(gradients: Gradients, inputs: Tensors) -> Tensors:
     """A buffer for each gradient, for a kernel that cannot leave single ones out."""
-    return [t.new_empty(t.shape) if g is None else g for g, t in zip(gradients, inputs, strict=True)]
+    return [
+        t.new_empty(t.shape) if g is None else g for g, t in zip(gradients, inputs, strict=True)
+    ]
 
 
 def like_input(result: Tensor, x: Tensor) -> Tensor:

@@ -139,7 +139,7 @@ def cache_for(layer: Layer) -> Any:
     weight = layer[0][-1]
     caches = _caches.setdefault(weight.untyped_storage(), {})
     offset = int(weight.storage_offset())
-    if not isinstance(caches.get(offset), native.kernels().KernelCache):
+    if offset not in caches:
         caches[offset] = native.kernels().KernelCache()
     return caches[offset]
 
@@ -194,9 +194,7 @@ def _numba(inputs: Tensors, outputs: Tensors) -> None:
     numba_kernels("inception").convolve(*inputs, outputs[0], torch.get_num_threads())
 
 
-def _numba_backward(
-    inputs: Tensors, _: Tensors, gradient: Tensor, gradients: Gradients
-) -> None:
+def _numba_backward(inputs: Tensors, _: Tensors, gradient: Tensor, gradients: Gradients) -> None:
     numba_kernels("inception").convolve_backward(
         *inputs, gradient, *gradients, torch.get_num_threads()
     )

@@ -43,7 +43,7 @@ def times_block(
             f"the second layer must give back the input's {x.shape[2]} channels, "
             f"not {second[0][0].shape[0]}"
         )
-    inputs = [x, periods, amplitudes.softmax(1), *first[0], *first[1], *second[0], *second[1]]
+    inputs = [x, periods, amplitudes, *first[0], *first[1], *second[0], *second[1]]
     counts = [len(first[0]), len(first[1]), len(second[0])]
     return like_input(_op(inputs, counts, inception.is_frozen(first[0]))[0], x)
 
@@ -64,11 +64,12 @@ def times_block_with(
         return unfold(result, x.shape[1])
 
     periods, amplitudes = select_periods(x, k, per_sample)
-    return like_input(_mix_distinct(x, periods, amplitudes.softmax(1), branch), x)
+    return like_input(_mix_distinct(x, periods, amplitudes, branch), x)
 
 
-def _mix_distinct(x: Tensor, periods: Tensor, weights: Tensor, branch: Branch) -> Tensor:
+def _mix_distinct(x: Tensor, periods: Tensor, amplitudes: Tensor, branch: Branch) -> Tensor:
     """Runs each distinct period once, on the samples that give it any weight."""
+    weights = amplitudes.softmax(1)
     out = x.to(weights.dtype)
     for period in periods.unique().tolist():
         chosen = periods == period
@@ -83,7 +84,7 @@ def _mix_distinct(x: Tensor, periods: Tensor, weights: Tensor, branch: Branch) -
 
 
 def _split(inputs: Tensors, counts: list[int]) -> tuple[Tensors, Layer, Layer]:
-    """[x, periods, mixing weights], and the two layers."""
+    """[x, periods, amplitudes], and the two layers."""
     biases1, weights2 = 3 + counts[0], 3 + counts[0] + counts[1]
     biases2 = weights2 + counts[2]
     first = inputs[3:biases1], inputs[biases1:weights2]
@@ -91,7 +92,7 @@ def _split(inputs: Tensors, counts: list[int]) -> tuple[Tensors, Layer, Layer]:
 
 
 def _reference(inputs: Tensors, counts: list[int], frozen: bool) -> Tensors:
-    (x, periods, weights), first, second = _split(inputs, counts)
+    (x, periods, amplitudes), first, second = _split(inputs, counts)
     branches = []
     for column in periods.unbind(1):
         y = torch.zeros_like(x)
@@ -101,12 +102,12 @@ def _reference(inputs: Tensors, counts: list[int], frozen: bool) -> Tensors:
                 result = unfold(inception.reference(hidden, second), x.shape[1])
             y[column == period] = result.to(y.dtype)
         branches.append(y)
-    return [x + (torch.stack(branches, -1) * weights[:, None, None]).sum(-1)]
+    return [x + (torch.stack(branches, -1) * amplitudes.softmax(1)[:, None, None]).sum(-1)]
 
 
 def _merged(convolve: Convolve) -> Callable[..., Tensors]:
     def composite(inputs: Tensors, counts: list[int], frozen: bool) -> Tensors:
-        (x, periods, weights), first, second = _split(inputs, counts)
+        (x, periods, amplitudes), first, second = _split(inputs, counts)
         first, second = inception.merge(first), inception.merge(second)
         length = x.shape[1]
 
@@ -117,19 +118,21 @@ def _merged(convolve: Convolve) -> Callable[..., Tensors]:
             images = convolve(F.gelu(convolve(images, first)), second)
             return images.permute(0, 2, 3, 1).flatten(1, 2)[:, :length]
 
-        return [_mix_distinct(x, periods, weights, branch)]
+        return [_mix_distinct(x, periods, amplitudes, branch)]
 
     return composite
 
 
 def _native_arguments(inputs: Tensors, counts: list[int]) -> tuple:
-    (x, periods, weights), first, second = _split(inputs, counts)
+    (x, periods, amplitudes), first, second = _split(inputs, counts)
     layers = inception.native_layer(first), inception.native_layer(second)
-    return x.contiguous(), periods.contiguous(), weights.contiguous(), NEGLIGIBLE, *layers
+    return x.contiguous(), periods.contiguous(), amplitudes.contiguous(), NEGLIGIBLE, *layers
 
 
 def _cpp(inputs: Tensors, outputs: Tensors, counts: list[int], frozen: bool) -> None:
-    caches = [inception.cache_for(layer) if frozen else None for layer in _split(inputs, counts)[1:]]
+    caches = [
+        inception.cache_for(layer) if frozen else None for layer in _split(inputs, counts)[1:]
+    ]
     native.kernels().mix_periods(
         *_native_arguments(inputs, counts), *caches, outputs[0], torch.get_num_threads()
     )
@@ -138,12 +141,12 @@ def _cpp(inputs: Tensors, outputs: Tensors, counts: list[int], frozen: bool) -> 
 def _cpp_backward(
     inputs: Tensors, _: Tensors, gradient: Tensor, gradients: Gradients, counts: list[int], __: bool
 ) -> None:
-    (x, _periods, weights), first, second = _split(inputs, counts)
+    (x, _periods, amplitudes), first, second = _split(inputs, counts)
     boundary = 3 + counts[0] + counts[1]
     native.kernels().mix_periods_backward(
         *_native_arguments(inputs, counts),
         gradient.contiguous(),
-        *wanted_or_scratch([gradients[0], gradients[2]], [x, weights]),
+        *wanted_or_scratch([gradients[0], gradients[2]], [x, amplitudes]),
         inception.native_gradients(gradients[3:boundary], first),
         inception.native_gradients(gradients[boundary:], second),
         torch.get_num_threads(),

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from tsfast import native
-from tsfast.ops.checks import check_input, check_positive
+from tsfast.ops.checks import as_count, check_input
 from tsfast.ops.dispatch import numba_kernels
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, at_least_float32
 
@@ -16,7 +16,7 @@ _LONGEST_MATRIX_DFT = 1024
 
 
 def select_periods(x: Tensor, k: int, per_sample: bool = False) -> tuple[Tensor, Tensor]:
-    """The `k` strongest periods of `x` [batch, time, channels] and their amplitudes, each [batch, k].
+    """The `k` strongest periods of `x` [batch, time, channels] and their amplitudes, [batch, k].
 
     A frequency f has period time // f, and its amplitude is the mean over channels of |DFT|. The
     ranking is by the batch's mean, or each sample's own with `per_sample`. Frequency zero is never
@@ -24,18 +24,20 @@ def select_periods(x: Tensor, k: int, per_sample: bool = False) -> tuple[Tensor,
     finite has no say in the ranking, and NaN for amplitudes.
     """
     check_input(x, "batch", "time", "channels")
-    check_positive(k=k)
+    k = as_count(k, "k")
     length = x.shape[1]
     if length < 2:
         raise ValueError(f"a series needs at least 2 steps to have a period, not {length}")
-    amplitudes, _, periods = _op([x], min(int(k), length // 2), bool(per_sample))
+    amplitudes, _, periods = _op([x], min(k, length // 2), bool(per_sample))
     return periods, amplitudes
 
 
 def _reference(inputs: Tensors, k: int, per_sample: bool) -> Tensors:
     spectrum = _library_spectrum(inputs[0])
     finite = spectrum.isfinite().all(1, keepdim=True)
-    spectrum = spectrum.where(finite & (spectrum >= NOISE_FLOOR * spectrum.amax(1, keepdim=True)), 0)
+    spectrum = spectrum.where(
+        finite & (spectrum >= NOISE_FLOOR * spectrum.amax(1, keepdim=True)), 0
+    )
     scores = spectrum if per_sample else spectrum.mean(0, keepdim=True)
     ranking = scores[:, 1:].argsort(dim=1, descending=True, stable=True)
     frequencies = ranking[:, :k].expand(len(spectrum), k) + 1

@@ -1,0 +1,109 @@
+"""The ops under opcheck, gradcheck, torch.compile, export and autocast."""
+
+import pytest
+import torch
+
+import tsfast
+from tests.support import (
+    assert_close,
+    flat_block,
+    flat_parameters,
+    inception_layer,
+    output_and_gradients,
+)
+from tsfast import ops
+from tsfast.ops import function
+
+
+def block_inputs(batch=3, length=20):
+    parameters = flat_parameters(3, 4, 2)
+    return [torch.randn(batch, length, 3), *parameters]
+
+
+def every_op(x, *parameters):
+    y = flat_block(2, per_sample=True)(x, *parameters)
+    image = ops.inception_conv2d(ops.fold(y, 6), parameters[:2], parameters[2:4])
+    return ops.unfold(image, x.shape[1]) * ops.select_periods(y, 1)[1][:, :, None]
+
+
+def op_cases():
+    x, *parameters = block_inputs()
+    weights, biases = inception_layer(3, 4, 2)
+    image, periods = torch.randn(2, 3, 4, 5), torch.randint(2, 20, (3, 2))
+    return {
+        "select_periods": ([x], 2, True),
+        "transpose_resize": ([x], 3, 24),
+        "inception_conv2d": ([image, *weights, *biases], 2, False),
+        "direct_conv2d": ([image, weights[1]],),
+        "mix_periods": ([x, periods, torch.rand(3, 2), *parameters], [2, 2, 2], False),
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "backend_name"),
+    [
+        (name, backend)
+        for name, op in function._OPS.items()
+        for backend in (*op.kernels, *op.composites)
+        if backend in ops.dispatch.available_backends()
+    ],
+)
+def test_opcheck(name, backend_name):
+    op, (inputs, *options) = function._OPS[name], op_cases()[name]
+    torch.library.opcheck(op.forward, (inputs, backend_name, *options))
+    outputs = op.forward(inputs, backend_name, *options)
+    kept, wanted = [outputs[i] for i in op.keep], [t.is_floating_point() for t in inputs]
+    gradient = torch.ones(()).expand_as(outputs[0])  # That of a sum, with no strides.
+    torch.library.opcheck(op.backward, (inputs, kept, gradient, wanted, backend_name, *options))
+
+
+@pytest.mark.parametrize("name", ["torch", "reference"])
+def test_gradcheck(name):
+    inputs = [t.double().requires_grad_() for t in block_inputs(2, 9)]
+    with tsfast.backend(name):
+        assert torch.autograd.gradcheck(every_op, inputs, fast_mode=True)
+        assert torch.autograd.gradgradcheck(every_op, inputs, fast_mode=True)
+
+
+def gradient_penalty(x, *parameters):
+    (gradient,) = torch.autograd.grad(every_op(x, *parameters).square().sum(), x, create_graph=True)
+    return gradient.square().sum()
+
+
+def test_double_backward_moves_to_the_torch_back_end():
+    inputs = block_inputs()
+    expected = output_and_gradients(gradient_penalty, [t.double() for t in inputs])
+    for pair in zip(output_and_gradients(gradient_penalty, inputs), expected, strict=True):
+        assert_close(*pair)
+    with pytest.raises(RuntimeError, match="no double backward"), tsfast.backend("numba"):
+        output_and_gradients(gradient_penalty, inputs)
+
+
+def test_compiles_to_one_graph_whatever_the_periods(each_backend_once):
+    torch.compiler.reset()
+    compiled = torch.compile(every_op, fullgraph=True, backend="aot_eager")
+    for stance in ("default", "fail_on_recompile"):
+        inputs = block_inputs()
+        with torch.compiler.set_stance(stance):
+            found = output_and_gradients(compiled, inputs)
+        for pair in zip(found, output_and_gradients(every_op, inputs), strict=True):
+            assert_close(*pair)
+
+
+def test_compiles_with_dynamic_shapes():
+    torch.compiler.reset()
+    compiled = torch.compile(every_op, fullgraph=True, dynamic=True, backend="aot_eager")
+    for inputs in (block_inputs(5, 20), block_inputs(7, 31)):
+        assert_close(compiled(*inputs), every_op(*inputs))
+
+
+def test_autocast(each_backend_once):
+    x, *parameters = block_inputs()
+    x = x.bfloat16()  # As a preceding Linear would hand it over.
+    expected = output_and_gradients(flat_block(2), [x.float(), *parameters])
+    with torch.autocast("cpu"):
+        found = output_and_gradients(flat_block(2), [x, *parameters])
+    assert found[0].dtype == torch.float32
+    assert found[1].dtype == torch.bfloat16
+    for pair in zip(found, expected, strict=True):
+        assert_close(*pair, 3e-2)

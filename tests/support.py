@@ -1,0 +1,128 @@
+"""Oracles and inputs that the tests and benchmarks share."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors import safe_open
+
+import tsfast
+
+ROOT = Path(__file__).parents[1]
+SHARED = Path(os.environ.get("TSFAST_SHARED", ROOT.parent / "shared"))
+TOLERANCE = 2e-5
+
+
+def shared(path):
+    if not SHARED.is_dir():
+        pytest.skip(f"no golden files or data at {SHARED}; set TSFAST_SHARED")
+    return SHARED / path
+
+
+@dataclass
+class Golden:
+    tensors: dict
+    metadata: dict
+
+    @classmethod
+    def load(cls, name):
+        with safe_open(shared(f"golden/{name}.safetensors"), "pt") as file:
+            return cls({key: file.get_tensor(key) for key in list(file.keys())}, file.metadata())
+
+    def under(self, prefix):
+        return {k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)}
+
+    def json(self, key):
+        return json.loads(self.metadata[key])
+
+
+def golden_names(folder, pattern="*"):
+    found = sorted(SHARED.glob(f"golden/{folder}/{pattern}.safetensors"))
+    return [f"{folder}/{path.stem}" for path in found] or [f"{folder}/absent"]
+
+
+def assert_close(found, expected, tolerance=TOLERANCE, name=""):
+    assert found.shape == expected.shape, name
+    if expected.numel():
+        error = (found.double() - expected.double()).abs().max().item()
+        assert error <= tolerance * max(1, expected.abs().max().item()), f"{name}: off by {error}"
+
+
+def assert_golden_gradients(golden, module, output, inputs):
+    (output * golden.tensors["input.cotangent"]).sum().backward()
+    leaves = dict(module.named_parameters()) | {f"input.{k}": v for k, v in inputs.items()}
+    found = {name: leaf.grad for name, leaf in leaves.items() if leaf.grad is not None}
+    expected = golden.under("grad.")
+    assert found.keys() == expected.keys()
+    for name in expected:
+        assert_close(found[name], expected[name], name=name)
+
+
+def output_and_gradients(function, tensors):
+    leaves = [t.detach().requires_grad_() for t in tensors]
+    output = function(*leaves)
+    cotangent = torch.randn(output.shape, generator=torch.Generator().manual_seed(1))
+    return [output, *torch.autograd.grad(output, leaves, cotangent.to(output.dtype))]
+
+
+def assert_matches_reference(function, *tensors):
+    """The output and all gradients, against the reference back end in float64."""
+    with tsfast.backend("reference"):
+        expected = output_and_gradients(function, [t.double() for t in tensors])
+    found = output_and_gradients(function, tensors)
+    for index, pair in enumerate(zip(found, expected, strict=True)):
+        assert_close(*pair, name=f"gradient {index - 1}" if index else "output")
+    with torch.no_grad():
+        assert_close(function(*tensors), expected[0], name="inference")
+
+
+def inception_layer(inputs, outputs, kernels):
+    sizes = range(1, 2 * kernels, 2)
+    weights = [torch.randn(outputs, inputs, s, s) / (s * inputs**0.5) for s in sizes]
+    return weights, [torch.randn(outputs) for _ in sizes]
+
+
+def block_parameters(channels, hidden, kernels):
+    return (
+        *inception_layer(channels, hidden, kernels),
+        *inception_layer(hidden, channels, kernels),
+    )
+
+
+def flat_parameters(channels, hidden, kernels):
+    return [t for group in block_parameters(channels, hidden, kernels) for t in group]
+
+
+def flat_block(k, per_sample=False):
+    """`times_block` as a function of x and all its parameters in a row."""
+
+    def block(x, *parameters):
+        n = len(parameters) // 4
+        layers = [parameters[i * n : (i + 1) * n] for i in range(4)]
+        return tsfast.ops.times_block(x, *layers, k, per_sample)
+
+    return block
+
+
+def sines(periods, length, channels):
+    """One sample per period."""
+    steps = torch.arange(length, dtype=torch.float64)[:, None]
+    waves = [torch.sin(2 * torch.pi * steps / p + torch.rand(channels) * 6) for p in periods]
+    return torch.stack(waves).float()
+
+
+def run_python(code, **environment):
+    return subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | environment,
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
