@@ -1,0 +1,77 @@
+"""`accelerate` and `restore`: the only code that knows other libraries' modules."""
+
+import logging
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from typing import TypeVar
+
+from torch import nn
+
+from tsfast.integrations.probe import find_difference
+from tsfast.integrations.swap import Replacement, swap, unswap
+from tsfast.integrations.timesnet import FastInception, FastTimesBlock
+
+__all__ = ["accelerate", "restore"]
+
+Model = TypeVar("Model")
+
+_REPLACEMENTS: tuple[type[Replacement], ...] = (FastInception, FastTimesBlock)
+
+logger = logging.getLogger("tsfast")
+
+
+def accelerate(model: Model) -> Model:
+    """Runs the blocks that tsfast recognises in `model` on its kernels. In place; returns `model`.
+
+    `model` is a torch module, or an estimator that holds some. Its parameters, keys and function
+    stay as they are. A block is swapped only if a copy of it, on random weights, gives the same
+    outputs and gradients both ways; one that does not is left alone, with a warning.
+    """
+    swapped: Counter[str] = Counter()
+    refused = []
+    modules = list(_modules_of(model))
+    for path, module in reversed(modules):  # Children first: a block may rest on theirs.
+        if isinstance(module, Replacement) or type(module).__module__.startswith("tsfast."):
+            continue
+        for replacement in (r for r in _REPLACEMENTS if r.resembles(module)):
+            if reason := replacement.objection(module) or find_difference(module, replacement):
+                refused.append(f"{path or 'the model'} ({type(module).__name__}): {reason}")
+            else:
+                swap(module, replacement)
+                swapped[type(module).__name__] += 1
+                logger.debug("accelerated %s", path)
+    if swapped:
+        logger.info("accelerated %s", ", ".join(f"{n} x {name}" for name, n in swapped.items()))
+    remarks = [f"left {entry}" for entry in reversed(refused)]
+    if not any(isinstance(module, Replacement) for _, module in modules):
+        remarks.insert(0, f"found nothing to swap in this {type(model).__name__}")
+    if remarks:
+        warnings.warn(f"tsfast.accelerate {'; '.join(remarks)}", stacklevel=2)
+    return model
+
+
+def restore(model: Model) -> Model:
+    """Undoes `accelerate`. In place; returns `model`."""
+    for _, module in _modules_of(model):
+        unswap(module)
+    return model
+
+
+def _modules_of(model: object) -> Iterator[tuple[str, nn.Module]]:
+    if isinstance(model, nn.Module):
+        yield from model.named_modules()
+        return
+    held = [
+        (name, item)
+        for name, value in getattr(model, "__dict__", {}).items()
+        for item in (value if isinstance(value, list | tuple) else [value])
+        if isinstance(item, nn.Module)
+    ]
+    if not held:
+        raise TypeError(
+            f"expected a torch module or an estimator that holds one, not {type(model).__name__}"
+        )
+    seen: set[nn.Module] = set()
+    for name, module in held:
+        yield from module.named_modules(seen, name)
