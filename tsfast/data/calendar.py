@@ -13,9 +13,9 @@ _FEATURES: dict[str, Callable[["pd.DatetimeIndex"], Any]] = {
     "second": lambda times: times.second / 59,
     "minute": lambda times: times.minute / 59,
     "hour": lambda times: times.hour / 23,
-    "weekday": lambda times: times.dayofweek / 6,
+    "weekday": lambda times: times.day_of_week / 6,
     "day": lambda times: (times.day - 1) / 30,
-    "day_of_year": lambda times: (times.dayofyear - 1) / 365,
+    "day_of_year": lambda times: (times.day_of_year - 1) / 365,
     "month": lambda times: (times.month - 1) / 11,
     "week": lambda times: (times.isocalendar().week - 1) / 52,
 }

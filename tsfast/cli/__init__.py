@@ -1,0 +1,35 @@
+"""The `tsfast` command. Subcommands import the library only when they run, to keep --help quick."""
+
+import logging
+from typing import Any
+
+import click
+
+from tsfast.cli.forecast import forecast
+from tsfast.cli.info import info
+
+
+class _OneLineErrors(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when a reader such as `head` has had enough.
+        except (ValueError, OSError, FloatingPointError, ImportError, MemoryError) as error:
+            raise click.ClickException(" ".join(str(error).split()) or repr(error)) from error
+
+
+class _Echo(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(record.getMessage(), err=True)
+
+
+@click.group(cls=_OneLineErrors, commands=[forecast, info])
+@click.version_option(package_name="tsfast")
+@click.pass_context
+def main(ctx: click.Context) -> None:
+    """Published time-series models, many times faster, with the same numbers."""
+    logger, handler = logging.getLogger("tsfast"), _Echo()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    ctx.call_on_close(lambda: logger.removeHandler(handler))

@@ -1,0 +1,3 @@
+from tsfast.cli import main
+
+main(prog_name="tsfast")
