@@ -1,0 +1,61 @@
+# Each target sets up what it needs in a local virtual environment.
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS := .venv-peers/bin
+CSRC := $(shell find csrc -type f)
+# Where there is a compiler, a failed build is an error and not a quiet move to Numba.
+export TSFAST_REQUIRE_EXTENSION := $(shell command -v $(firstword $(CXX)))
+
+.PHONY: demo test test-peers lint format sanitize bench clean
+
+demo: .venv/built
+	$(BIN)/python -m bench.demo
+
+test: .venv/built
+	$(BIN)/python -m pytest
+
+test-peers: .venv/built .venv-peers/installed
+	$(PEERS)/python -m pytest -m peers tests/peers
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CSRC)
+
+format: .venv/installed
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+	$(BIN)/clang-format -i $(CSRC)
+
+# Python itself is not instrumented, so the runtimes are preloaded and its own leaks are ignored.
+sanitize: .venv/built
+	TSFAST_SANITIZE=1 $(BIN)/python setup.py -q build --build-base build/sanitize \
+		--build-lib build/sanitize/lib
+	ASAN_OPTIONS=detect_leaks=0 TSFAST_SANITIZE=1 \
+		LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		$(BIN)/python -m pytest -o "pythonpath=build/sanitize/lib ." --capture=sys -m sanitize
+
+# OpenVINO sends no usage statistics when CI is set.
+bench: .venv/built .venv-peers/installed
+	mkdir -p out
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE CI=true \
+		$(PEERS)/python -m pytest bench --benchmark-quiet --benchmark-json out/bench.json
+	$(PEERS)/python -m bench.report out/bench.json docs/performance.md
+
+clean:
+	rm -rf build out tsfast/native/*.so .venv/built
+
+.venv/installed: requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements-dev.txt
+	touch $@
+
+.venv/built: .venv/installed setup.py pyproject.toml $(CSRC)
+	$(BIN)/pip install -q --no-deps --no-build-isolation -e .
+	touch $@
+
+.venv-peers/installed: requirements-dev.txt bench/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	$(PEERS)/pip install -q -r requirements-dev.txt -r bench/requirements.txt
+	touch $@
