@@ -1,0 +1,46 @@
+"""Single ops, in inference."""
+
+import pytest
+import torch
+
+import tsfast
+from bench.bench_timesnet import BACKENDS
+from tests.support import inception_layer
+from tsfast import ops
+
+
+def inception(batch, inputs, outputs, height, width):
+    x, layer = torch.randn(batch, inputs, height, width), inception_layer(inputs, outputs, 6)
+    return lambda: ops.inception_conv2d(x, *layer)
+
+
+def select_periods(*shape):
+    x = torch.randn(shape)
+    return lambda: ops.select_periods(x, 5)[1]
+
+
+def fold(*shape):
+    x = torch.randn(shape)
+    return lambda: ops.fold(x, 13)
+
+
+CASES = {
+    "`inception_conv2d` 16 to 32, batch 1, 8x24": lambda: inception(1, 16, 32, 8, 24),
+    "`inception_conv2d` 16 to 32, batch 32, 8x24": lambda: inception(32, 16, 32, 8, 24),
+    "`inception_conv2d` 64 to 64, batch 32, 2x96": lambda: inception(32, 64, 64, 2, 96),
+    "`inception_conv2d` 21 to 13, batch 3, 67x59": lambda: inception(3, 21, 13, 67, 59),
+    "`select_periods` [32, 192, 16]": lambda: select_periods(32, 192, 16),
+    "`select_periods` [8, 1920, 16]": lambda: select_periods(8, 1920, 16),
+    "`fold` [32, 192, 16]": lambda: fold(32, 192, 16),
+}
+
+
+@pytest.mark.parametrize("contender", BACKENDS)
+@pytest.mark.parametrize("case", CASES)
+def test_op(measure, case, contender):
+    torch.manual_seed(0)
+    run = CASES[case]()
+    with tsfast.backend("reference"):
+        expected = run()
+    with tsfast.backend(BACKENDS[contender]):
+        measure("ops", case, contender, run, expected)

@@ -1,0 +1,67 @@
+"""Turning a model into the call that is timed, for each rival."""
+
+import io
+import itertools
+import warnings
+
+import torch
+
+import tsfast
+
+
+def inference(model, batches, backend="auto"):
+    """Each call predicts the next batch in turn, so that no one input's luck decides the time."""
+    model.eval()
+    upcoming = itertools.cycle(batches)
+
+    def run():
+        with tsfast.backend(backend), torch.inference_mode():
+            return model(*next(upcoming))
+
+    return run
+
+
+def training(model, batch, backend="auto"):
+    """Forward and backward. The first call has no dropout, so that its result can be checked."""
+    model.eval()
+
+    def run():
+        model.zero_grad()
+        with tsfast.backend(backend):
+            output = model(*batch)
+            output.square().mean().backward()
+        if not model.training:
+            model.train()
+        return output.detach()
+
+    return run
+
+
+def to_onnx(model, batch):
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(model.eval(), tuple(batch), file := io.BytesIO(), dynamo=False)
+    return file.getvalue()
+
+
+def onnx_runtime(graph, batch, threads):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    feed = {slot.name: x.numpy() for slot, x in zip(session.get_inputs(), batch, strict=True)}
+    return lambda: session.run(None, feed)[0]
+
+
+def openvino(graph, batch, threads):
+    import openvino
+
+    core = openvino.Core()
+    # Left alone, it would compute in bfloat16 where the processor has it.
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    request = core.compile_model(core.read_model(graph), "CPU", settings).create_infer_request()
+    arrays = [x.numpy() for x in batch]
+    return lambda: request.infer(arrays, share_inputs=True, share_outputs=True)[0]
+
+
+ENGINES = {"ONNX Runtime": onnx_runtime, "OpenVINO": openvino}

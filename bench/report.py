@@ -1,0 +1,119 @@
+"""Fills the marked tables of a page from a pytest-benchmark run: report.py RUN.json PAGE.md"""
+
+import json
+import re
+import sys
+from collections import defaultdict
+from importlib.metadata import version
+from pathlib import Path
+
+from tsfast import native
+
+PACKAGES = ("torch", "numba", "neuralforecast", "pypots", "onnxruntime", "openvino")
+OURS = ("tsfast", "accelerate", "numba")
+
+
+def markdown(header, rows):
+    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def figure(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
+
+
+def by_row(records, *keys):
+    rows = defaultdict(dict)
+    for record in records:
+        rows[tuple(record[key] for key in keys)][record["contender"]] = record
+    return rows
+
+
+def times(records):
+    """Milliseconds for every contender, at all threads and then at one."""
+    names = sorted(dict.fromkeys(r["contender"] for r in records), key=lambda n: n not in OURS)
+    rows = sorted(by_row(records, "case", "threads").items(), key=lambda row: -row[0][1])
+    cells = [
+        [case, str(threads), *(figure(row[n]["ms"]) if n in row else "" for n in names)]
+        for (case, threads), row in rows
+    ]
+    return markdown(["ms", "threads", *names], cells)
+
+
+def targets(records):
+    """The cases that are held to a ratio. A rival may be several contenders: the fastest counts."""
+    most = max(record.get("threads", 1) for record in records)
+    rows = by_row([r for r in records if r.get("target")], "table", "case", "threads")
+    cells = []
+    for (table, case, threads), row in rows.items():
+        if threads != most:
+            continue
+        rival, goal = row["tsfast"]["target"]
+
+        def ratio(row, name, rival=rival):
+            fastest = min(row[each]["ms"] for each in rival.split(" or "))
+            return f"{fastest / row[name]['ms']:.1f}x" if name in row else ""
+
+        found = [
+            ratio(row, "tsfast"),
+            ratio(rows[table, case, 1], "tsfast"),
+            ratio(row, "accelerate"),
+        ]
+        cells.append([f"{table.replace('-', ' ')}: {case}", f"{goal}x {rival}", *found])
+    return markdown(["Case", "Target", "tsfast", "on one thread", "`accelerate`"], cells)
+
+
+def memory(records):
+    cells = []
+    for (case,), row in by_row(records, "case").items():
+        ours, plain = row["tsfast"]["value"], row["plain"]["value"]
+        cells.append([case, figure(ours), figure(plain), f"{ours / plain:.2f}"])
+    return markdown(["MB", "tsfast", "plain", "share"], cells)
+
+
+def accuracy(records):
+    cells = [
+        [
+            r["case"],
+            f"{r['mse']:.3f}",
+            f"{r['mae']:.3f}",
+            f"{r['most']:.3f}",
+            f"{r['ms'] / 1e3:.0f} s",
+        ]
+        for r in records
+    ]
+    return markdown(["Model", "MSE", "MAE", "Target MSE", "Wall time"], cells)
+
+
+def machine(run):
+    cpu = run["machine_info"]["cpu"]
+    return (
+        f"{cpu['count']} cores of an {cpu['brand_raw']} (family {cpu.get('family')}), "
+        f"`{native.instruction_set()}`, Python {run['machine_info']['python_version']}, "
+        + ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+        + "."
+    )
+
+
+def main(run_path, page_path):
+    run = json.loads(Path(run_path).read_text())
+    records = [b["extra_info"] | {"ms": b["stats"]["median"] * 1e3} for b in run["benchmarks"]]
+
+    def section(match):
+        name = match[1]
+        own = [record for record in records if record["table"] == name]
+        if name == "machine":
+            body = machine(run)
+        elif name == "targets":
+            body = targets(records)
+        else:
+            body = {"memory": memory, "accuracy": accuracy}.get(name, times)(own)
+        return f"<!-- generated: {name} -->\n{body}\n<!-- end -->"
+
+    page = Path(page_path)
+    pattern = r"<!-- generated: (\S+) -->.*?<!-- end -->"
+    page.write_text(re.sub(pattern, section, page.read_text(), flags=re.DOTALL))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
