@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import tsfast
-from bench.bench_timesnet import BACKENDS
+from bench.harness import BACKENDS
 from tests.support import inception_layer
 from tsfast import ops
 

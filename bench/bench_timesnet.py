@@ -3,13 +3,11 @@
 from functools import cache
 
 import pytest
-import torch
 
-import tsfast
 from bench import harness
+from bench.harness import BACKENDS
 from bench.timesnet_cases import Case, with_blocks_of, with_frozen_periods
 
-BACKENDS = {"tsfast": "auto", "numba": "numba", "merged": "torch", "plain": "reference"}
 OWN = list(BACKENDS)
 ALL = [*OWN, "accelerate", "neuralforecast"]
 EXPORTED = ["torch.compile", *harness.ENGINES]
@@ -43,19 +41,8 @@ def prepared(case, contender, pooled, threads):
     if contender in harness.ENGINES:
         graph = harness.to_onnx(with_frozen_periods(case, batches[0]), batches[0])
         return harness.ENGINES[contender](graph, batches[0], threads)
-    if contender in BACKENDS:
-        model = case.model(pooled)
-    else:
-        model = with_blocks_of(contender, case)
-    if contender == "accelerate":
-        tsfast.accelerate(model)
-    if contender == "torch.compile":
-        torch.compiler.reset()
-        model, batches = torch.compile(model), batches[:1]  # Other periods would recompile.
-    backend = BACKENDS.get(contender, "auto")
-    if case.backward:
-        return harness.training(model, batches[0], backend)
-    return harness.inference(model, batches, backend)
+    model = case.model(pooled) if contender in BACKENDS else with_blocks_of(contender, case)
+    return harness.eager(model, batches, contender, case.backward)
 
 
 @pytest.mark.parametrize(
@@ -65,6 +52,6 @@ def prepared(case, contender, pooled, threads):
 )
 def test_timesnet(measure, threads, case, contender):
     pooled = not case.per_sample or contender not in ("tsfast", "numba", "merged")
-    table = "timesnet-training" if case.backward else "timesnet-inference"
+    table = "TimesNet-training" if case.backward else "TimesNet-inference"
     run, expected = prepared(case, contender, pooled, threads), expected_output(case, pooled)
     measure(table, str(case), contender, run, expected, target=CASES[case][1])

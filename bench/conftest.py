@@ -7,7 +7,12 @@ import torch
 
 from tests.support import assert_close
 
-_SECONDS_PER_CONTENDER = 1.5
+_SECONDS_PER_CONTENDER = 1.0
+
+
+def _timed(run):
+    start = time.perf_counter()
+    return run(), time.perf_counter() - start
 
 
 @pytest.fixture(scope="session", params=sorted({1, os.cpu_count()}), ids="{} threads".format)
@@ -18,18 +23,18 @@ def threads(request):
 
 @pytest.fixture
 def measure(benchmark, threads):
-    """Times `run` as one cell of a table in docs/performance.md, once its result has been checked."""
+    """Checks the result of `run`, then times it as a cell of a table in docs/performance.md."""
 
     def record(table, case, contender, run, expected=None, **figures):
-        result = run()
+        result, seconds = _timed(run)
         if expected is not None:
             assert_close(torch.as_tensor(result), expected, 1e-4)
         gc.collect()
-        start = time.perf_counter()
-        run()
-        rounds = int(_SECONDS_PER_CONTENDER / (time.perf_counter() - start))
+        if seconds < 2 or contender in ("torch.compile", "numba"):  # Those two have just compiled.
+            _, seconds = _timed(run)
+        rounds = int(_SECONDS_PER_CONTENDER / seconds)
         benchmark.extra_info.update(table=table, case=case, contender=contender, threads=threads)
         benchmark.extra_info.update(figures)
-        benchmark.pedantic(run, rounds=min(max(rounds, 3), 5000), warmup_rounds=rounds // 10)
+        benchmark.pedantic(run, rounds=min(max(rounds, 2), 5000), warmup_rounds=rounds // 10)
 
     return record

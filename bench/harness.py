@@ -8,6 +8,19 @@ import torch
 
 import tsfast
 
+BACKENDS = {"tsfast": "auto", "numba": "numba", "merged": "torch", "plain": "reference"}
+
+
+def eager(model, batches, contender, backward):
+    """The call of a contender that runs in torch."""
+    if contender == "accelerate":
+        tsfast.accelerate(model)
+    if contender == "torch.compile":
+        torch.compiler.reset()
+        model, batches = torch.compile(model), batches[:1]  # Other periods would recompile.
+    backend = BACKENDS.get(contender, "auto")
+    return training(model, batches[0], backend) if backward else inference(model, batches, backend)
+
 
 def inference(model, batches, backend="auto"):
     """Each call predicts the next batch in turn, so that no one input's luck decides the time."""
@@ -15,10 +28,10 @@ def inference(model, batches, backend="auto"):
     upcoming = itertools.cycle(batches)
 
     def run():
-        with tsfast.backend(backend), torch.inference_mode():
+        with torch.inference_mode():
             return model(*next(upcoming))
 
-    return run
+    return run if backend == "auto" else tsfast.backend(backend)(run)
 
 
 def training(model, batch, backend="auto"):

@@ -1,8 +1,12 @@
-"""What the Numba kernels share: compilation, threads and a register-blocked matrix tile."""
+"""What the Numba kernels share: compilation, threads and register-blocked products."""
 
+import ctypes
 import functools
+import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import zip_longest
 from typing import Any
 
 import numba
@@ -14,9 +18,16 @@ from numba.extending import intrinsic
 
 TILE_ROWS = 8
 TILE_COLUMNS = 16 if get_host_cpu_features().get("avx512f") else 8
+SLIDING_OUTPUTS = 6 * TILE_COLUMNS
 
-# Starting threads costs about as much as this many multiply-adds.
-_SERIAL_WORK = 20_000_000
+# Handing work to a thread costs about as much as this many multiply-adds.
+_SERIAL_WORK = 10_000_000
+
+# torch's OpenMP threads spin between its ops, so threads of our own would have to share their
+# cores. Where that runtime is GNU's the work goes to them instead, except after a fork.
+_open_team = getattr(ctypes.CDLL(None), "GOMP_parallel", None) if sys.platform == "linux" else None
+_TeamTask = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_PROCESS = os.getpid()
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
@@ -40,51 +51,97 @@ def in_parallel(run: Callable[..., None], *arguments: Any, work: int, threads: i
     parts = min(threads, 1 + work // _SERIAL_WORK)
     if parts == 1:
         return run(*arguments, 0, 1)
-    with ThreadPoolExecutor(parts - 1) as pool:
-        others = [pool.submit(run, *arguments, part, parts) for part in range(1, parts)]
-        run(*arguments, 0, parts)
-        for other in others:
-            other.result()
+    pending, errors = iter(range(parts)), []
+
+    def take_parts(_: object = None) -> None:
+        try:
+            for part in pending:
+                run(*arguments, part, parts)
+        except BaseException as error:  # It cannot cross OpenMP's frames, so it is raised below.
+            errors.append(error)
+
+    if _open_team is not None and os.getpid() == _PROCESS:
+        _open_team(_TeamTask(take_parts), None, threads, 0)
+    else:
+        with ThreadPoolExecutor(parts) as pool:
+            pool.map(take_parts, range(parts))
+    if errors:
+        raise errors[0]
+
+
+_VECTOR = ir.VectorType(ir.FloatType(), TILE_COLUMNS)
+
+
+def _accumulate(builder: Any, depth: Any, sums: list[Any], factors: Callable[..., Any]) -> None:
+    """Emits: for k < depth, sums[i] += scalar * vector, whose addresses are factors(i, k).
+
+    Written in LLVM vectors, because the loop vectoriser does not block for registers.
+    """
+
+    def load(address: Any) -> Any:
+        return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+
+    totals = [cgutils.alloca_once_value(builder, load(address)) for address in sums]
+    first_lane = ir.VectorType(ir.IntType(32), TILE_COLUMNS)(None)
+    with cgutils.for_range(builder, depth) as loop:
+        for i, total in enumerate(totals):
+            scalar, vector = factors(i, loop.index)
+            left = builder.insert_element(_VECTOR(None), builder.load(scalar), depth.type(0))
+            left = builder.shuffle_vector(left, left, first_lane)
+            product = builder.fmul(left, load(vector), flags=["contract"])
+            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+    for address, total in zip(sums, totals, strict=True):
+        builder.store(builder.load(total), builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+
+
+def _addressing(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Callable]:
+    """For each argument (array, offset, *strides), a function from indices to an address.
+
+    An index without a stride counts floats.
+    """
+
+    def of(kind: Any, argument: Any) -> Callable:
+        array, offset, *strides = cgutils.unpack_tuple(builder, argument)
+        data = context.make_array(kind[0])(context, builder, array).data
+
+        def at(*indices: Any) -> Any:
+            total = offset
+            for index, stride in zip_longest(indices, strides, fillvalue=offset.type(1)):
+                index = offset.type(index) if isinstance(index, int) else index
+                total = builder.add(total, builder.mul(index, stride))
+            return builder.gep(data, [total])
+
+        return at
+
+    return [of(*pair) for pair in zip(signature.args[:3], arguments[:3], strict=True)]
 
 
 @intrinsic
 def add_tile_product(typing: Any, c: Any, a: Any, b: Any, depth: Any) -> Any:
-    """c[i, :] += sum over k < depth of a[i, k] * b[k, :], for one tile held in registers.
+    """c[i, :] += sum over k < depth of a[i, k] * b[k, :], for one tile.
 
-    `c` and `b` are (array, offset, row stride) and `a` is (array, offset, row stride, k stride), in
-    floats. Written in LLVM vectors, because the loop vectoriser does not block for registers.
+    `c` and `b` are (array, offset, row stride) and `a` is (array, offset, row stride, k stride).
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), TILE_COLUMNS)
-        index = context.get_value_type(numba.intp)
-
-        def addresses(position: int, pointee: Any) -> Callable[..., Any]:
-            array, offset, *strides = cgutils.unpack_tuple(builder, arguments[position])
-            data = context.make_array(signature.args[position][0])(context, builder, array).data
-
-            def at(*steps: Any) -> Any:
-                total = offset
-                for step, stride in zip(steps, strides, strict=True):
-                    total = builder.add(total, builder.mul(step, stride))
-                return builder.bitcast(builder.gep(data, [total]), pointee.as_pointer())
-
-            return at
-
-        c_at, a_at, b_at = addresses(0, vector), addresses(1, ir.FloatType()), addresses(2, vector)
-        rows = [index(i) for i in range(TILE_ROWS)]
-        totals = [cgutils.alloca_once_value(builder, builder.load(c_at(i), align=4)) for i in rows]
-        first_lane = ir.VectorType(ir.IntType(32), TILE_COLUMNS)(None)
-        with cgutils.for_range(builder, arguments[3]) as loop:
-            right = builder.load(b_at(loop.index), align=4)
-            for i, total in zip(rows, totals, strict=True):
-                left = builder.insert_element(
-                    vector(None), builder.load(a_at(i, loop.index)), rows[0]
-                )
-                left = builder.shuffle_vector(left, left, first_lane)
-                product = builder.fmul(left, right, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        for i, total in zip(rows, totals, strict=True):
-            builder.store(builder.load(total), c_at(i), align=4)
+        c_at, a_at, b_at = _addressing(context, builder, signature, arguments)
+        sums = [c_at(i) for i in range(TILE_ROWS)]
+        _accumulate(builder, arguments[3], sums, lambda i, k: (a_at(i, k), b_at(k)))
 
     return numba.void(c, a, b, numba.intp), generate
+
+
+@intrinsic
+def add_sliding_product(typing: Any, out: Any, taps: Any, x: Any, size: Any) -> Any:
+    """out[n] += sum over k < size of taps[k] * x[n + k], for SLIDING_OUTPUTS values of n.
+
+    Each array is (array, offset).
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        out_at, taps_at, x_at = _addressing(context, builder, signature, arguments)
+        starts = range(0, SLIDING_OUTPUTS, TILE_COLUMNS)
+        sums = [out_at(n) for n in starts]
+        _accumulate(builder, arguments[3], sums, lambda i, k: (taps_at(k), x_at(starts[i], k)))
+
+    return numba.void(out, taps, x, numba.intp), generate

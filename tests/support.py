@@ -70,13 +70,19 @@ def output_and_gradients(function, tensors):
     return [output, *torch.autograd.grad(output, leaves, cotangent.to(output.dtype))]
 
 
-def assert_matches_reference(function, *tensors):
-    """The output and all gradients, against the reference back end in float64."""
+def assert_matches_reference(function, *tensors, cancelling=False):
+    """The output and all gradients, against the reference back end in float64.
+
+    Batch statistics are `cancelling`: they make some gradients the small difference of large sums,
+    so gradients are then judged on the scale of the largest.
+    """
     with tsfast.backend("reference"):
         expected = output_and_gradients(function, [t.double() for t in tensors])
     found = output_and_gradients(function, tensors)
-    for index, pair in enumerate(zip(found, expected, strict=True)):
-        assert_close(*pair, name=f"gradient {index - 1}" if index else "output")
+    assert_close(found[0], expected[0], name="output")
+    scale = max(1, *(g.abs().max().item() for g in expected[1:])) if cancelling else 1
+    for index, (ours, exact) in enumerate(zip(found[1:], expected[1:], strict=True)):
+        assert_close(ours / scale, exact / scale, name=f"gradient {index}")
     with torch.no_grad():
         assert_close(function(*tensors), expected[0], name="inference")
 

@@ -8,6 +8,7 @@
 #include <pybind11/stl.h>
 
 #include <array>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -33,10 +34,19 @@ struct Array {
             "an array given to a tsfast kernel has the wrong shape");
     return data;
   }
+  T* like(const Array& other) const {
+    require(rank == other.rank && shape == other.shape, "two arrays must have the same shape");
+    return data;
+  }
 };
 
 using Floats = Array<float>;
 using Indices = Array<Index>;
+using OptionalFloats = std::optional<Floats>;
+
+inline float* data_of(const OptionalFloats& array, std::initializer_list<Index> shape) {
+  return array ? array->of(shape) : nullptr;
+}
 
 // Runs a kernel on `threads` threads without the GIL.
 template <class Kernel>
@@ -46,6 +56,8 @@ void launch(int threads, Kernel kernel) {
   kernel();
 }
 
+void bind_layers(py::module_& module);
+void bind_moderntcn(py::module_& module);
 void bind_timesnet(py::module_& module);
 
 }  // namespace tsfast
@@ -82,7 +94,8 @@ struct pybind11::detail::type_caster<tsfast::Array<T>> {
     static handle accepted_dtype;  // torch's dtypes are singletons.
     object given = getattr(source, dtype, none());
     if (!given.is(accepted_dtype)) {
-      if (std::string(str(given)) != (std::is_same_v<T, float> ? "torch.float32" : "torch.int64"))
+      if (std::string(str(given)) !=
+          (std::is_integral_v<T> ? "torch.int" : "torch.float") + std::to_string(8 * sizeof(T)))
         return false;
       accepted_dtype = given.release();
     }

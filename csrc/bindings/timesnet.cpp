@@ -1,5 +1,3 @@
-#include <optional>
-
 #include "bindings/array.h"
 #include "timesnet/mix.h"
 #include "timesnet/periods.h"

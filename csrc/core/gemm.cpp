@@ -7,65 +7,133 @@ namespace {
 
 constexpr int kAccumulators = kRegisters * 3 / 4;
 
-// Calls body(begin, size) on the fewest near-equal parts of at most `most` items.
-template <class Body>
-TSFAST_INLINE void split_evenly(Index count, int most, Body body) {
-  for (Index begin = 0; begin < count;) {
-    const Index left = count - begin;
-    const Index size = left <= most ? left : left < 2 * most ? (left + 1) / 2 : most;
-    body(begin, size);
-    begin += size;
-  }
-}
-
 // The instances Kernel<1, Columns> to Kernel<N, Columns>.
 template <template <int, int> class Kernel, int Columns, int... Row>
 constexpr auto by_rows(std::integer_sequence<int, Row...>) {
   return std::array{&Kernel<Row + 1, Columns>::run...};
 }
 
-template <int Rows, int Columns>
+struct Product {
+  Index depth;
+  Strided<const float> a;
+  Strided<const Vec> b;
+  Strided<Vec> c;
+  bool accumulate;
+  const float* bias;
+};
+
+// Consecutive tiles along the columns. Adjacent rows of a need no register each for their address.
+template <int Height, int Columns, bool AdjacentRows>
 struct RealTiles {
-  static void run(Index tiles, Index depth, const float* a, Index a_stride,
-                  const Strided<const Vec>& b_matrix, const Vec* b, const Strided<Vec>& c_matrix,
-                  Vec* c) {
-    const Index b_row = b_matrix.row_stride, b_column = b_matrix.column_stride;
-    const Index c_row = c_matrix.row_stride, c_column = c_matrix.column_stride;
+  static void run(const Product& p, Index row, Index column, Index tiles) {
+    const Index depth = p.depth;
+    const Index a_row = AdjacentRows ? 1 : p.a.row_stride, a_column = p.a.column_stride;
+    const Index b_row = p.b.row_stride, b_column = p.b.column_stride;
+    const Index c_row = p.c.row_stride, c_column = p.c.column_stride;
+    const float* a = p.a.from(row).data;
+    const Vec* b = p.b.from(0, column).data;
+    Vec* c = p.c.from(row, column).data;
     for (; tiles > 0; --tiles, b += Columns * b_column, c += Columns * c_column) {
-      Vec total[Rows][Columns] = {};
-      for (Index k = 0; k < depth; ++k) {
+      Vec total[Height][Columns] = {};
+      const auto pair_with_c = [&](auto visit) __attribute__((always_inline)) {
+        Vec* out = c;
         TSFAST_UNROLL
-        for (int i = 0; i < Rows; ++i) {
+        for (int i = 0; i < Height; ++i, out += c_row) {
           TSFAST_UNROLL
-          for (int j = 0; j < Columns; ++j)
-            total[i][j] += a[k * a_stride + i] * b[k * b_row + j * b_column];
+          for (int j = 0; j < Columns; ++j) visit(total[i][j], out[j * c_column]);
+        }
+      };
+      if (p.accumulate) {
+        pair_with_c([](Vec& sum, Vec& stored) { sum = stored; });
+      } else if (p.bias) {
+        TSFAST_UNROLL
+        for (int i = 0; i < Height; ++i) {
+          TSFAST_UNROLL
+          for (int j = 0; j < Columns; ++j) total[i][j] = splat(p.bias[row + i]);
         }
       }
-      Vec* out = c;
-      TSFAST_UNROLL
-      for (int i = 0; i < Rows; ++i, out += c_row) {
+      for (Index k = 0; k < depth; ++k) {
         TSFAST_UNROLL
-        for (int j = 0; j < Columns; ++j) out[j * c_column] = total[i][j];
+        for (int i = 0; i < Height; ++i) {
+          TSFAST_UNROLL
+          for (int j = 0; j < Columns; ++j)
+            total[i][j] += a[k * a_column + i * a_row] * b[k * b_row + j * b_column];
+        }
+      }
+      pair_with_c([](Vec& sum, Vec& stored) { stored = sum; });
+    }
+  }
+};
+
+template <int Height, int Columns>
+using AdjacentTiles = RealTiles<Height, Columns, true>;
+template <int Height, int Columns>
+using SpacedTiles = RealTiles<Height, Columns, false>;
+
+template <int Columns>
+TSFAST_INLINE void multiply_tiles(const Product& p, Index rows, Index column, Index tiles) {
+  constexpr int kAdjacent = std::min(12, kAccumulators / Columns), kSpaced = std::min(8, kAdjacent);
+  static constexpr auto adjacent =
+      by_rows<AdjacentTiles, Columns>(std::make_integer_sequence<int, kAdjacent>{});
+  static constexpr auto spaced =
+      by_rows<SpacedTiles, Columns>(std::make_integer_sequence<int, kSpaced>{});
+  const bool is_adjacent = p.a.row_stride == 1;
+  const auto* kernels = is_adjacent ? adjacent.data() : spaced.data();
+  split_evenly(rows, is_adjacent ? kAdjacent : kSpaced,
+               [&](Index row, Index size) { kernels[size - 1](p, row, column, tiles); });
+}
+
+// Up to four columns; missing ones repeat the last.
+template <int Height, int Columns>
+struct DotTile {
+  static void run(Index columns, const Depth& depth, Rows<const float> a, Rows<const float> b,
+                  Rows<float> c) {
+    Vec total[Height][Columns] = {};
+    const float* right[Columns];
+    for (int j = 0; j < Columns; ++j) right[j] = b[std::min<Index>(j, columns - 1)];
+    const auto add = [&](Index at_a, Index at_b, int lanes) __attribute__((always_inline)) {
+      Vec held[kRegisters >= 32 ? Columns : Height];
+      if constexpr (kRegisters >= 32) {
+        TSFAST_UNROLL
+        for (int j = 0; j < Columns; ++j) held[j] = in_register(load(right[j] + at_b, lanes));
+        TSFAST_UNROLL
+        for (int i = 0; i < Height; ++i) {
+          const Vec left = in_register(load(a[i] + at_a, lanes));
+          TSFAST_UNROLL
+          for (int j = 0; j < Columns; ++j) total[i][j] += left * held[j];
+        }
+      } else {
+        TSFAST_UNROLL
+        for (int i = 0; i < Height; ++i) held[i] = in_register(load(a[i] + at_a, lanes));
+        TSFAST_UNROLL
+        for (int j = 0; j < Columns; ++j) {
+          const Vec column = in_register(load(right[j] + at_b, lanes));
+          TSFAST_UNROLL
+          for (int i = 0; i < Height; ++i) total[i][j] += held[i] * column;
+        }
+      }
+    };
+    for (Index run = 0; run < depth.runs; ++run) {
+      for_each_vector(depth.length, [&](Index k, int lanes) __attribute__((always_inline)) {
+        add(run * depth.a_step + k, run * depth.b_step + k, lanes);
+      });
+    }
+    TSFAST_UNROLL
+    for (int i = 0; i < Height; ++i) {
+      const Vec sums = sum_each(total[i][0], total[i][1], total[i][2], total[i][3]);
+      if (columns == Columns) {
+        using Four = float __attribute__((vector_size(16), aligned(4)));
+        *reinterpret_cast<Four*>(c[i]) += Four{sums[0], sums[1], sums[2], sums[3]};
+      } else {
+        store(c[i], load(c[i], columns) + sums, columns);
       }
     }
   }
 };
 
-template <int Columns>
-TSFAST_INLINE void multiply_tiles(Index rows, Index first, Index tiles, Index depth, const float* a,
-                                  Index a_stride, const Strided<const Vec>& b,
-                                  const Strided<Vec>& c) {
-  constexpr int kRows = std::min(12, kAccumulators / Columns);
-  static constexpr auto kernels =
-      by_rows<RealTiles, Columns>(std::make_integer_sequence<int, kRows>{});
-  split_evenly(rows, kRows, [&](Index row, Index size) {
-    kernels[size - 1](tiles, depth, a + row, a_stride, b, &b(0, first), c, &c(row, first));
-  });
-}
-
-template <int Rows, int Columns>
+template <int Height, int Columns>
 struct ComplexTile {
-  Complex total[Rows][Columns];
+  Complex total[Height][Columns];
 
   // Adds one column of a, whose real parts lie `a_step` floats apart, times one row of conj(b).
   TSFAST_INLINE void add(const float* a, int a_step, const Complex* b, Index b_stride,
@@ -78,7 +146,7 @@ struct ComplexTile {
       if (sizeof(Vec) >= 64) __builtin_prefetch(&b[j * b_stride + next_b].im, 0, 2);
     }
     TSFAST_UNROLL
-    for (int i = 0; i < Rows; ++i) {
+    for (int i = 0; i < Height; ++i) {
       const float re = a[i * a_step], im = a[i * a_step + kLanes];
       TSFAST_UNROLL
       for (int j = 0; j < Columns; ++j) {
@@ -95,7 +163,7 @@ struct ComplexTile {
     TSFAST_UNROLL
     for (int j = 0; j < Columns; ++j) {
       TSFAST_UNROLL
-      for (int i = 0; i < Rows; ++i) {
+      for (int i = 0; i < Height; ++i) {
         visit(total[i][j].re, c.data[j * c.stride + i].re);
         visit(total[i][j].im, c.data[j * c.stride + i].im);
       }
@@ -132,14 +200,27 @@ TSFAST_INLINE void for_each_complex_strip(Index columns, Body body) {
 
 }  // namespace
 
-void multiply(Index rows, Index columns, Index depth, const float* a, Index a_stride,
-              Strided<const Vec> b, Strided<Vec> c) {
-  constexpr int kWide = kRegisters >= 32 ? 4 : 3;
-  const Index tiles = columns / kWide, first = tiles * kWide;
-  if (tiles > 0) multiply_tiles<kWide>(rows, 0, tiles, depth, a, a_stride, b, c);
-  if (columns - first == 3) multiply_tiles<3>(rows, first, 1, depth, a, a_stride, b, c);
-  if (columns - first == 2) multiply_tiles<2>(rows, first, 1, depth, a, a_stride, b, c);
-  if (columns - first == 1) multiply_tiles<1>(rows, first, 1, depth, a, a_stride, b, c);
+void multiply(Index rows, Index columns, Index depth, Strided<const float> a, Strided<const Vec> b,
+              Strided<Vec> c, bool accumulate, const float* bias) {
+  const Product product{depth, a, b, c, accumulate, bias};
+  const Index tiles = columns / kStrip, first = tiles * kStrip;
+  if (tiles > 0) multiply_tiles<kStrip>(product, rows, 0, tiles);
+  if (columns - first == 3) multiply_tiles<3>(product, rows, first, 1);
+  if (columns - first == 2) multiply_tiles<2>(product, rows, first, 1);
+  if (columns - first == 1) multiply_tiles<1>(product, rows, first, 1);
+}
+
+void add_dot_products(Index rows, Index columns, const Depth& depth, Rows<const float> a,
+                      Rows<const float> b, Rows<float> c) {
+  constexpr int kColumns = 4, kHeight = kAccumulators / kColumns;
+  static constexpr auto kernels =
+      by_rows<DotTile, kColumns>(std::make_integer_sequence<int, kHeight>{});
+  split_evenly(rows, kHeight, [&](Index row, Index size) {
+    for (Index column = 0; column < columns; column += kColumns) {
+      kernels[size - 1](std::min<Index>(kColumns, columns - column), depth, {a[row], a.stride},
+                        {b[column], b.stride}, {c[row] + column, c.stride});
+    }
+  });
 }
 
 void multiply_conjugate(Index rows, Index columns, Index depth, Panels a, Panels b, Panels c,

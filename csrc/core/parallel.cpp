@@ -4,6 +4,11 @@
 
 #include <atomic>
 #include <exception>
+#include <vector>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
 
 namespace tsfast {
 namespace {
@@ -16,6 +21,19 @@ thread_local int team_size = 1;
 // OpenMP's threads do not exist in a forked child, and a region there would wait for them forever.
 bool forked = false;
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+
+int thread_number() {
+#ifdef _OPENMP
+  return omp_get_thread_num();
+#else
+  return 0;
+#endif
+}
+
+struct alignas(64) Queue {
+  std::atomic<Index> next;
+  Index end;
+};
 
 }  // namespace
 
@@ -43,7 +61,13 @@ void detail::run_ranges(Index count, Index cycles_each, void (*call)(void*, Inde
   const Index grain = std::clamp(ceil_div(kSerialCycles, cycles_each),
                                  std::max<Index>(1, count / (threads * kRangesPerThread)),
                                  ceil_div(count, threads));
-  std::atomic<Index> next{0};
+  // Each thread starts on a stretch of its own, the same in every loop of this length, so that its
+  // data stays in its cache from one loop to the next. Then it helps the others.
+  std::vector<Queue> queues(threads);
+  for (int t = 0; t < threads; ++t) {
+    queues[t].next.store(ceil_div(count * t, threads), std::memory_order_relaxed);
+    queues[t].end = ceil_div(count * (t + 1), threads);
+  }
   std::atomic<bool> failed{false};
   std::exception_ptr failure;
   // Always the whole team: libgomp rebuilds its pool whenever the size changes.
@@ -51,8 +75,11 @@ void detail::run_ranges(Index count, Index cycles_each, void (*call)(void*, Inde
   {
     const Team alone(1);
     try {
-      for (Index begin; (begin = next.fetch_add(grain, std::memory_order_relaxed)) < count;)
-        call(body, begin, std::min(begin + grain, count));
+      for (int own = thread_number(), turn = 0; turn < threads; ++turn) {
+        Queue& queue = queues[(own + turn) % threads];
+        for (Index at; (at = queue.next.fetch_add(grain, std::memory_order_relaxed)) < queue.end;)
+          call(body, at, std::min(at + grain, queue.end));
+      }
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }

@@ -29,6 +29,7 @@ constexpr int kLanes = 4, kRegisters = 16;
 #endif
 
 using Vec = float __attribute__((vector_size(kLanes * sizeof(float))));
+using Bits = std::uint32_t __attribute__((vector_size(sizeof(Vec))));
 using IntVec = std::int32_t __attribute__((vector_size(sizeof(Vec))));
 
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
@@ -79,9 +80,25 @@ TSFAST_INLINE void store(float* to, Vec value, int lanes) {
 #endif
 }
 
-// Both return `value` when it is NaN.
+// Stops the compiler from loading a value again for each instruction that uses it.
+TSFAST_INLINE Vec in_register(Vec value) {
+#if defined(__x86_64__)
+  asm("" : "+v"(value));
+#endif
+  return value;
+}
+
+// Both return `value` when it is NaN, as x86's own instructions do with their second operand.
+#if defined(__AVX512F__)
+TSFAST_INLINE Vec at_least(Vec value, Vec floor) { return _mm512_maskz_max_ps(-1, floor, value); }
+TSFAST_INLINE Vec at_most(Vec value, Vec limit) { return _mm512_maskz_min_ps(-1, limit, value); }
+#elif defined(__AVX2__)
+TSFAST_INLINE Vec at_least(Vec value, Vec floor) { return _mm256_max_ps(floor, value); }
+TSFAST_INLINE Vec at_most(Vec value, Vec limit) { return _mm256_min_ps(limit, value); }
+#else
 TSFAST_INLINE Vec at_least(Vec value, Vec floor) { return floor > value ? floor : value; }
-TSFAST_INLINE Vec at_most(Vec value, Vec ceiling) { return ceiling < value ? ceiling : value; }
+TSFAST_INLINE Vec at_most(Vec value, Vec limit) { return limit < value ? limit : value; }
+#endif
 
 TSFAST_INLINE Vec abs(Vec value) { return (Vec)((IntVec)value & 0x7fffffff); }
 
@@ -145,6 +162,16 @@ TSFAST_INLINE void transpose(Vec (&rows)[kLanes]) {
   if constexpr (Distance > 1) transpose<Distance / 2>(rows);
 }
 
+// The sums of four vectors, in the first four lanes.
+TSFAST_INLINE Vec sum_each(Vec a, Vec b, Vec c, Vec d) {
+  const Vec ab = shuffle<SwapCorner<1, false>>(a, b) + shuffle<SwapCorner<1, true>>(a, b);
+  const Vec cd = shuffle<SwapCorner<1, false>>(c, d) + shuffle<SwapCorner<1, true>>(c, d);
+  Vec all = shuffle<SwapCorner<2, false>>(ab, cd) + shuffle<SwapCorner<2, true>>(ab, cd);
+  if constexpr (kLanes > 4) all += shuffle<Partner<4 % kLanes>>(all, all);
+  if constexpr (kLanes > 8) all += shuffle<Partner<8 % kLanes>>(all, all);
+  return all;
+}
+
 // Reads a matrix of at most kLanes rows and columns as one vector per column, zero-padded.
 TSFAST_INLINE void load_columns(const float* from, Index stride, int rows, int columns,
                                 Vec (&block)[kLanes]) {
@@ -169,6 +196,33 @@ TSFAST_INLINE void for_each_vector(Index floats, Body body) {
   Index offset = 0;
   for (; offset + kLanes <= floats; offset += kLanes) body(offset, kLanes);
   if (offset < floats) body(offset, static_cast<int>(floats - offset));
+}
+
+// Copies `floats` values into whole vectors, the last one zero-padded, and back.
+TSFAST_INLINE void pack(const float* from, Index floats, Vec* to) {
+  for_each_vector(floats, [&](Index at, int lanes) { *to++ = load(from + at, lanes); });
+}
+TSFAST_INLINE void unpack(const Vec* from, Index floats, float* to) {
+  for_each_vector(floats, [&](Index at, int lanes) { store(to + at, *from++, lanes); });
+}
+
+TSFAST_INLINE float* floats_of(Vec* vectors) { return reinterpret_cast<float*>(vectors); }
+
+// For memory that is read next in an order that the processor's prefetcher cannot follow.
+TSFAST_INLINE void prefetch(const float* values, Index count) {
+  for (Index at = 0; at < count; at += 64 / sizeof(float)) __builtin_prefetch(values + at, 0, 2);
+  asm volatile("");  // GCC drops calls to a function that only prefetches.
+}
+
+// Calls body(begin, size) on the fewest near-equal parts of at most `most` items.
+template <class Body>
+TSFAST_INLINE void split_evenly(Index count, Index most, Body body) {
+  for (Index begin = 0; begin < count;) {
+    const Index left = count - begin;
+    const Index size = left <= most ? left : left < 2 * most ? (left + 1) / 2 : most;
+    body(begin, size);
+    begin += size;
+  }
 }
 
 }  // namespace tsfast

@@ -25,4 +25,23 @@ void transpose_resize(Index batch, const float* in, Matrices from, float* out, M
   });
 }
 
+void read_across(const float* rows, Index stride, int count, Index length, Vec* columns) {
+  for_each_vector(length, [=](Index at, int width) __attribute__((always_inline)) {
+    Vec block[kLanes];
+    load_columns(rows + at, stride, count, width, block);
+    TSFAST_UNROLL
+    for (int i = 0; i < kLanes; ++i)
+      if (i < width) columns[at + i] = block[i];
+  });
+}
+
+void write_across(const Vec* columns, Index length, float* rows, Index stride, int count) {
+  for_each_vector(length, [=](Index at, int width) __attribute__((always_inline)) {
+    Vec block[kLanes];
+    TSFAST_UNROLL
+    for (int i = 0; i < kLanes; ++i) block[i] = i < width ? columns[at + i] : Vec{};
+    store_columns(rows + at, stride, count, width, block);
+  });
+}
+
 }  // namespace tsfast

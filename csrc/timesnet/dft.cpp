@@ -7,11 +7,6 @@
 namespace tsfast {
 namespace {
 
-template <class T>
-Strided<T> from_row(Strided<T> matrix, Index row) {
-  return {matrix.data + row * matrix.row_stride, matrix.row_stride, matrix.column_stride};
-}
-
 // The cells of a plane that one line of a window meets, by their index along the window's axis 1.
 struct Line {
   Line(const Plane& plane, Index position, Index origin)
@@ -125,15 +120,15 @@ Basis::Basis(Index extent, Index size, double inverse_gain)
 }
 
 void Basis::analyse(Index columns, Strided<const Vec> pairs, Strided<Vec> out) const {
-  multiply(cosines, columns, sums, forward.data(), waves(), pairs, out);
-  multiply(sines, columns, differences, forward.data() + cosines, waves(), from_row(pairs, sums),
-           from_row(out, cosines));
+  multiply(cosines, columns, sums, {forward.data(), 1, waves()}, pairs, out);
+  multiply(sines, columns, differences, {forward.data() + cosines, 1, waves()}, pairs.from(sums),
+           out.from(cosines));
 }
 
 void Basis::synthesise(Index columns, Strided<const Vec> in, Strided<Vec> pairs) const {
-  multiply(sums, columns, cosines, inverse.data(), sums, in, pairs);
-  multiply(differences, columns, sines, inverse.data() + cosines * sums, sums,
-           from_row(in, cosines), from_row(pairs, sums));
+  multiply(sums, columns, cosines, {inverse.data(), 1, sums}, in, pairs);
+  multiply(differences, columns, sines, {inverse.data() + cosines * sums, 1, sums},
+           in.from(cosines), pairs.from(sums));
 }
 
 Plane Plane::of(const float* data, int lanes, Index cell_stride, Index height, Index width,

@@ -14,13 +14,6 @@ constexpr Index kUncachedRows = 64;
 // Threads share out the images where each can afford a gradient of its own, and else the channels.
 constexpr Index kPrivateGradientBytes = 8 << 20;
 
-void prefetch_part(const float* values, Index count, Index part, Index parts) {
-  constexpr Index kLine = 16;
-  const Index end = count * (part + 1) / parts;
-  for (Index at = count * part / parts; at < end; at += kLine)
-    __builtin_prefetch(values + at, 0, 2);
-}
-
 // One side of the convolution: the input, whose tiles overlap, or the output.
 struct Side {
   bool is_input;
@@ -43,6 +36,8 @@ struct Wave {
   void for_each_tile(Side side, Field Image::* field, const Spectra& spectra,
                      Transform transform) const {
     const Index vectors = vectors_for(side.channels), tiles = tiling->tiles();
+    // Each transform prefetches a part of the next image.
+    const Index floats = side.cells * side.channels, part = ceil_div(floats, vectors * tiles);
     parallel_ranges(count * vectors, tiles * window(side).cycles(), [&](Index begin, Index end) {
       const Scratch<Vec> work(tiling->workspace());
       for (Index task = begin; task < end; ++task) {
@@ -51,11 +46,9 @@ struct Wave {
             Plane::of(images[image].*field + vector * kLanes, lanes_in(side.channels, vector),
                       side.channels, group->height, group->width, side.cells, tiling->transposed);
         for (Index tile = 0; tile < tiles; ++tile) {
-          // The transforms visit cells in an order that the processor's prefetcher cannot follow.
-          if (image + 1 < count) {
-            prefetch_part(images[image + 1].*field, side.cells * side.channels,
-                          vector * tiles + tile, vectors * tiles);
-          }
+          const Index offset = (vector * tiles + tile) * part;
+          if (image + 1 < count && offset < floats)
+            prefetch(images[image + 1].*field + offset, std::min(part, floats - offset));
           transform(plane, tiling->origin(tile, side.is_input),
                     spectra.at(vector, image * tiles + tile), vector, work.get());
         }

@@ -108,21 +108,27 @@ void sum_over_time(const Mixture& m, const float* gradient, Vec* sums) {
   });
 }
 
+// A branch's hidden image as whole vectors, the last one padded with zeros.
+Vec* vectors_of(float* hidden, const Branch& branch) {
+  float* image = hidden + branch.hidden_offset;
+  std::fill(image + branch.hidden_size, image + vectors_for(branch.hidden_size) * kLanes, 0.0f);
+  return reinterpret_cast<Vec*>(image);
+}
+
 // Turns the gradient of an unweighted branch's activations into that of its weighted
 // pre-activations. Returns <gradient, activations>.
-double through_gelu(const Branch& branch, const float* before, float* gradient) {
-  constexpr Index kRun = 64 * kLanes;  // Short float32 sums, added up in double.
+double through_gelu(const Branch& branch, float* before, float* gradient) {
+  constexpr Index kRun = 64;  // Short float32 sums, added up in double.
+  Vec *x = vectors_of(before, branch), *g = vectors_of(gradient, branch);
   double response = 0;
-  for (Index begin = 0; begin < branch.hidden_size; begin += kRun) {
-    Vec total{};
-    for_each_vector(std::min(kRun, branch.hidden_size - begin), [&](Index offset, int lanes) {
-      const Index at = branch.hidden_offset + begin + offset;
-      const Vec x = load(before + at, lanes), g = load(gradient + at, lanes);
-      total += g * gelu(x);
-      store(gradient + at, g * gelu_slope(x) * branch.weight, lanes);
-    });
+  split_evenly(vectors_for(branch.hidden_size), kRun, [&](Index first, Index count) {
+    Vec slopes[kRun], total{};
+    std::fill_n(slopes, count, splat(branch.weight));
+    apply_gelu(x + first, slopes, count);
+    for (Index i = 0; i < count; ++i)
+      total += g[first + i] * x[first + i], g[first + i] *= slopes[i];
     response += sum(total);
-  }
+  });
   return response;
 }
 
@@ -176,10 +182,11 @@ void mix_periods_backward(const Mixture& m, const float* out_gradient,
   convolve(m.first, work.groups(true, into_before), Write::kAssign, nullptr);
   parallel_for(work.size(), gelu_cycles, [&](Index i) {
     const Branch b = work.branches[i];
-    const float* from = &before[b.hidden_offset];
-    float* to = &hidden[b.hidden_offset];
-    for_each_vector(b.hidden_size, [&](Index at, int lanes) {
-      store(to + at, gelu(load(from + at, lanes)) * b.weight, lanes);
+    const Vec* from = vectors_of(before.get(), b);
+    Vec* to = vectors_of(hidden.get(), b);
+    split_evenly(vectors_for(b.hidden_size), 64, [&](Index first, Index count) {
+      apply_gelu(std::copy_n(from + first, count, to + first) - count, count);
+      for (Index at = first; at < first + count; ++at) to[at] *= b.weight;
     });
   });
 

@@ -134,14 +134,13 @@ void amplitudes_backward(const Series& s, Index k, const Index* frequencies,
   });
   const Index vectors = vectors_for(s.channels), size = s.length * s.channels;
   parallel_for(s.batch, s.length * (4 * k + 8) * (vectors + 1), [&](Index sample) {
-    const Scratch<float> by_time(s.length * 2 * k), by_wave(2 * k * s.length);
+    const Scratch<float> waves(s.length * 2 * k);
     const Scratch<Vec> series(s.length * vectors), parts(2 * k * vectors);
     for (Index i = 0; i < k; ++i) {
       const Index frequency = frequencies[sample * k + i];
       for (Index t = 0, phase = 0; t < s.length; ++t) {
         for (Index part : {0, 1}) {
-          by_time[t * 2 * k + 2 * i + part] = by_wave[(2 * i + part) * s.length + t] =
-              (*circle)[2 * phase + part];
+          waves[t * 2 * k + 2 * i + part] = (*circle)[2 * phase + part];
         }
         phase += frequency - (phase + frequency >= s.length ? s.length : 0);
       }
@@ -156,7 +155,7 @@ void amplitudes_backward(const Series& s, Index k, const Index* frequencies,
     };
     const float scale = unit_scale(s.x + sample * size, size);
     for_each_cell([&](Vec& cell, Index at, int lanes) { cell = load(s.x + at, lanes) * scale; });
-    multiply(2 * k, vectors, s.length, by_time.get(), 2 * k, {series.get(), vectors, 1},
+    multiply(2 * k, vectors, s.length, {waves.get(), 1, 2 * k}, {series.get(), vectors, 1},
              {parts.get(), vectors, 1});
     for (Index i = 0; i < k; ++i) {
       const Index slot = sample * k + i;
@@ -168,7 +167,7 @@ void amplitudes_backward(const Series& s, Index k, const Index* frequencies,
         re *= factor, im *= factor;
       }
     }
-    multiply(s.length, vectors, 2 * k, by_wave.get(), s.length, {parts.get(), vectors, 1},
+    multiply(s.length, vectors, 2 * k, {waves.get(), 2 * k, 1}, {parts.get(), vectors, 1},
              {series.get(), vectors, 1});
     for_each_cell([&](Vec& cell, Index at, int lanes) { store(x_gradient + at, cell, lanes); });
   });

@@ -43,10 +43,21 @@ def test_the_main_job(tmp_path):
 
 
 def test_names_stay_text(sales):
-    result = run("forecast", sales, "--horizon", 2, "--max-epochs", 1, "--plot", "f.svg")
+    result = run(
+        "forecast",
+        sales,
+        "--horizon",
+        2,
+        "--max-epochs",
+        1,
+        "--plot",
+        "f.svg",
+        "--model",
+        "moderntcn",
+    )
     forecast = pd.read_csv(io.StringIO(result.stdout))
     assert list(forecast["unique_id"].unique()) == ["'=1+1", "Größe $^$"]
-    assert forecast["timesnet"][0] < 0
+    assert forecast["moderntcn"][0] < 0
     assert result.exit_code == 0
 
 

@@ -62,6 +62,13 @@ def test_the_shortest_data_that_the_error_asks_for_is_enough():
     assert forecaster(max_epochs=1).fit(signal(28)).predict()["timesnet"].notna().all()
 
 
+def test_moderntcn_reads_the_newest_point_and_forecasts():
+    options = {"learning_rate": 3e-3, "model_args": {"dims": [8], "patch_size": 4, "dropout": 0.0}}
+    fitted = forecaster(model="moderntcn", **options).fit(signal(607).assign(flat=7.0))
+    assert fitted.input_size_ % 4 == 0
+    assert_continues(fitted.predict().rename(columns={"moderntcn": "timesnet"}), 607)
+
+
 def test_pickles(fitted):
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fitted)).predict(), fitted.predict())
 

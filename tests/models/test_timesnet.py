@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.support import Golden, assert_close, assert_golden_gradients, golden_names, sines
+from tests.support import Golden, assert_close, assert_golden_gradients, golden_names
 from tsfast import models
 from tsfast.models import TimesNet
 
@@ -17,7 +17,6 @@ TASKS = {
 
 def from_golden(golden, **options):
     config = golden.json("config")
-    del config["label_len"]
     model = TimesNet(TASKS[config.pop("task_name")], **config, **options)
     model.load_state_dict(golden.under("state."))
     return model.eval()
@@ -56,46 +55,6 @@ def test_checkpoints_have_the_authors_keys():
     assert found == shapes | golden.json("omitted")
 
 
-@pytest.mark.parametrize("task", models.get("timesnet").tasks)
-class TestEveryTask:
-    def test_a_prediction_ignores_its_batch_mates(self, task):
-        model, x = small(task), sines([12, 5, 8, 3], 24, 3) + 0.1 * torch.randn(4, 24, 3)
-        alone = torch.cat([model(sample[None]) for sample in x])
-        assert_close(model(x), alone)
-        x[0, 3, 1] = torch.nan
-        assert_close(model(x)[1:], alone[1:])
-
-    def test_empty_and_constant_input(self, each_backend_once, task):
-        model = small(task)
-        output = model(torch.full((2, 24, 3), 5.0))
-        assert output.isfinite().all()
-        assert model(torch.empty(0, 24, 3)).shape == (0, *output.shape[1:])
-
-    def test_training_reaches_every_parameter(self, task):
-        model = small(task).train()
-        model(torch.randn(2, 24, 3)).sum().backward()
-        assert all(parameter.grad is not None for parameter in model.parameters())
-
-    @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
-    def test_other_precisions(self, task, dtype):
-        model = small(task, top_k=1)
-        x = (sines([8, 12], 24, 3) * (1 if task == "classify" else 1000)).to(dtype)
-        expected = model(x.float())
-        output = model.to(dtype)(x)
-        assert output.dtype == dtype
-        assert_close(output, expected, 0.05)
-
-
-def test_imputation_never_reads_a_missing_cell():
-    model, x = small("impute"), torch.randn(2, 24, 3)
-    mask = torch.rand(2, 24, 3) > 0.3
-    mask[0, :, 1] = False
-    expected = model(x * mask, mask=mask.float())
-    assert expected.isfinite().all()
-    assert torch.equal(model(x.where(mask, torch.inf), mask=mask), expected)
-    assert torch.equal(model(x.where(mask, torch.nan)), expected)
-
-
 @pytest.mark.parametrize(
     "options",
     [{"d_model": 7}, {"seq_len": 3, "pred_len": 1, "top_k": 5}, {"seq_len": 5003, "pred_len": 1}],
@@ -124,9 +83,6 @@ def test_another_2d_module_trains():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: small()(torch.zeros(2, 25, 3)), r"\[batch, 24, 3\].*has shape \[2, 25, 3\]"),
-        (lambda: small()(torch.zeros(2, 24, 3).double()), "dtype torch.float64"),
-        (lambda: small()(torch.zeros(2, 24, 3, device="meta")), "input is on meta"),
         (lambda: small()(torch.zeros(2, 24, 3), torch.zeros(2, 24, 5)), r"marks .*\[2, 24, 4\]"),
         (lambda: small()(torch.zeros(2, 24, 3), mask=torch.ones(2, 24, 3)), "takes no mask"),
         (lambda: small("impute")(torch.zeros(2, 24, 3), mask=torch.ones(24)), "mask must have"),

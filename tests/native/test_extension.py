@@ -15,6 +15,7 @@ from tests.support import (
     run_python,
 )
 from tsfast import native, ops
+from tsfast.native import buffers
 
 
 def test_it_is_built_wherever_there_is_a_compiler():
@@ -94,6 +95,18 @@ def test_python_threads_can_share_weights(cpp):
         found = list(pool.map(lambda x: ops.times_block(x, *parameters, 3), inputs))
     for x, y in zip(inputs, found, strict=True):
         assert torch.equal(y, ops.times_block(x, *parameters, 3))
+
+
+def test_a_pooled_buffer_is_reused_only_once_every_view_is_gone():
+    shape = (5, buffers.SMALLEST + 3)
+    first = torch.from_numpy(buffers.pooled(shape))
+    address, view = first.data_ptr(), first[2:]
+    assert address % 64 == 0
+    del first
+    second = buffers.pooled(shape)
+    assert second.ctypes.data != address
+    del view
+    assert buffers.pooled(shape).ctypes.data == address
 
 
 def test_the_gil_is_released(cpp):

@@ -26,6 +26,12 @@ def every_op(x, *parameters):
     return ops.unfold(image, x.shape[1]) * ops.select_periods(y, 1)[1][:, :, None]
 
 
+def tcn_inputs():
+    shapes = [(3, 2, 3, 7), (6, 1, 5), 6, 6, (6, 1, 3), 6, 6, 3, 3]
+    shapes += [(6, 3, 1), 6, (6, 3, 1), 6, (6, 2, 1), 6, (6, 2, 1), 6]
+    return [*map(torch.rand, shapes), torch.arange(4)]
+
+
 def op_cases():
     x, *parameters = block_inputs()
     weights, biases = inception_layer(3, 4, 2)
@@ -35,6 +41,12 @@ def op_cases():
         "transpose_resize": ([x], 3, 24),
         "inception_conv2d": ([image, *weights, *biases], 2, False),
         "direct_conv2d": ([image, weights[1]],),
+        "dropout": ([x, torch.tensor(2**40 + 5)], 0.3),
+        "depthwise_conv1d": ([x, torch.randn(20, 1, 4), torch.randn(20)],),
+        "wide_linear": ([x[0], torch.randn(5, 3), torch.randn(5)],),
+        "standardise": ([x], 1e-5),
+        "embed_patches": ([image[0], torch.randn(6, 3), *torch.randn(3, 6).unbind()], 2, 1e-5),
+        "tcn_block": (tcn_inputs(), [1, 2, 1, 2, 2, 4, 4], [1e-5] * 3, [0.2] * 4, True),
         "mix_periods": ([x, periods, torch.rand(3, 2), *parameters], [2, 2, 2], False),
     }
 
@@ -52,7 +64,7 @@ def test_opcheck(name, backend_name):
     op, (inputs, *options) = function._OPS[name], op_cases()[name]
     torch.library.opcheck(op.forward, (inputs, backend_name, *options))
     outputs = op.forward(inputs, backend_name, *options)
-    kept, wanted = [outputs[i] for i in op.keep], [t.is_floating_point() for t in inputs]
+    kept, wanted = outputs[op.keep], [t.is_floating_point() for t in inputs]
     gradient = torch.ones(()).expand_as(outputs[0])  # That of a sum, with no strides.
     torch.library.opcheck(op.backward, (inputs, kept, gradient, wanted, backend_name, *options))
 

@@ -33,7 +33,7 @@ def test_the_rate_halves_from_the_third_epoch():
 
 def test_an_epoch_sees_every_example_once_and_weighs_them_equally():
     training, validation = Targets([0] * 10), Targets([0, 0, 0, 0, 5])
-    (epoch,) = train(Level(), training, validation, Settings(batch_size=4, max_epochs=1))
+    (epoch,) = train(Level(), training, validation, Settings(batch_size=2, max_epochs=1))
     assert sorted(training.served) == list(range(10)) != training.served
     assert epoch.validation_loss == pytest.approx(5)
 

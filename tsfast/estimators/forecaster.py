@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("tsfast")
 
-_USUAL_CONTEXT = 96
 _SHORTEST_CONTEXT = 4
 _VALIDATION_SHARE = 0.1
 _MOST_VALIDATION_WINDOWS = 2000
@@ -35,10 +34,10 @@ _SET_FROM_DATA = {"task", "seq_len", "pred_len", "enc_in", "c_out", "freq", "emb
 class Forecaster(BaseEstimator):
     """Forecasts every series of a table together, `horizon` steps ahead.
 
-    `input_size` is how many past steps the model sees: by default 96 or the horizon, whichever is
-    more, and fewer on short data. `model_args` go to the model's constructor. An epoch is 200
-    batches; the last tenth of the rows decides when to stop. `progress` of None shows a bar on a
-    terminal only.
+    `input_size` is how many past steps the model sees: by default the model's usual number or the
+    horizon, whichever is more, and fewer on short data. `model_args` go to the model's constructor.
+    An epoch is 200 batches; the last tenth of the rows decides when to stop. `progress` of None
+    shows a bar on a terminal only.
     """
 
     def __init__(
@@ -69,7 +68,7 @@ class Forecaster(BaseEstimator):
     def fit(self, data: Any, y: None = None) -> Self:
         """`data` is a path, a wide or long pandas frame, or an array [time] or [time, series]."""
         check_positive(horizon=self.horizon)
-        build = models.get(self.model).build
+        entry = models.get(self.model)
         if fixed := sorted(_SET_FROM_DATA.intersection(self.model_args or {})):
             raise ValueError(f"model_args must not set {', '.join(fixed)}: the data decides that")
         settings = Settings(
@@ -77,7 +76,7 @@ class Forecaster(BaseEstimator):
         )
         table = as_table(data)
         rows, series = table.values.shape
-        context, split = self._context_and_split(rows)
+        context, split = self._context_and_split(rows, entry)
         scaler = Scaler.fit(table.values)
         values, marks = scaler.transform(table.values), _marks(table.times, _calendar(table))
         held_out = origins_within(split, rows, context, self.horizon)
@@ -89,7 +88,7 @@ class Forecaster(BaseEstimator):
             )
         )
         with seeded(self.random_state):
-            network = build(
+            network = entry.build(
                 task="forecast",
                 seq_len=context,
                 pred_len=self.horizon,
@@ -127,7 +126,7 @@ class Forecaster(BaseEstimator):
         table = self._history(history)
         return plot_forecast(table, self._forecast(table), self.column_, self.input_size_)
 
-    def _context_and_split(self, rows: int) -> tuple[int, int]:
+    def _context_and_split(self, rows: int, entry: models.Entry) -> tuple[int, int]:
         """The context's length, and the first row that is held out."""
         if self.input_size is not None:
             check_positive(input_size=self.input_size)
@@ -139,8 +138,10 @@ class Forecaster(BaseEstimator):
                 "for training and validation"
             )
         split = max(rows - max(self.horizon, int(rows * _VALIDATION_SHARE)), least + self.horizon)
-        usual = min(max(_USUAL_CONTEXT, self.horizon), (split - self.horizon) // 2)
-        return self.input_size or max(least, usual), split
+        usual = min(max(entry.context, self.horizon), (split - self.horizon) // 2)
+        return self.input_size or entry.usable_context(
+            max(least, usual), self.model_args or {}
+        ), split
 
     def _history(self, history: Any) -> Table:
         check_is_fitted(self)

@@ -8,6 +8,12 @@ from typing import TypeVar
 
 from torch import nn
 
+from tsfast.integrations.moderntcn import (
+    FastDepthwise,
+    FastShortTermBlock,
+    FastTCNBlock,
+    remark_on_patches,
+)
 from tsfast.integrations.probe import find_difference
 from tsfast.integrations.swap import Replacement, swap, unswap
 from tsfast.integrations.timesnet import FastInception, FastTimesBlock
@@ -16,7 +22,13 @@ __all__ = ["accelerate", "restore"]
 
 Model = TypeVar("Model")
 
-_REPLACEMENTS: tuple[type[Replacement], ...] = (FastInception, FastTimesBlock)
+_REPLACEMENTS: tuple[type[Replacement], ...] = (
+    FastInception,
+    FastTimesBlock,
+    FastDepthwise,
+    FastTCNBlock,
+    FastShortTermBlock,
+)
 
 logger = logging.getLogger("tsfast")
 
@@ -34,16 +46,21 @@ def accelerate(model: Model) -> Model:
     for path, module in reversed(modules):  # Children first: a block may rest on theirs.
         if isinstance(module, Replacement) or type(module).__module__.startswith("tsfast."):
             continue
+        reasons = []
         for replacement in (r for r in _REPLACEMENTS if r.resembles(module)):
-            if reason := replacement.objection(module) or find_difference(module, replacement):
-                refused.append(f"{path or 'the model'} ({type(module).__name__}): {reason}")
-            else:
+            reasons.append(replacement.objection(module) or find_difference(module, replacement))
+            if reasons[-1] is None:
                 swap(module, replacement)
                 swapped[type(module).__name__] += 1
                 logger.debug("accelerated %s", path)
+                break
+        if reasons and all(reasons):
+            refused.append(f"{path or 'the model'} ({type(module).__name__}): {reasons[0]}")
     if swapped:
         logger.info("accelerated %s", ", ".join(f"{n} x {name}" for name, n in swapped.items()))
     remarks = [f"left {entry}" for entry in reversed(refused)]
+    oddities = dict.fromkeys(filter(None, (remark_on_patches(module) for _, module in modules)))
+    remarks += [f"kept an oddity of the model: {oddity}" for oddity in oddities]
     if not any(isinstance(module, Replacement) for _, module in modules):
         remarks.insert(0, f"found nothing to swap in this {type(model).__name__}")
     if remarks:

@@ -25,13 +25,15 @@ def find_difference(module: nn.Module, replacement: type[Replacement]) -> str | 
         torch.device("cpu"),
     ):
         weights = {id(p): nn.Parameter(_random_like(p, generator)) for p in module.parameters()}
+        buffers = {id(b): _random_buffer(b, generator) for b in module.buffers()}
         try:
-            host, ours = (copy.deepcopy(module, dict(weights)) for _ in range(2))
+            host, ours = (copy.deepcopy(module, weights | copy.deepcopy(buffers)) for _ in range(2))
         except Exception as error:  # The module is the user's, and may hold anything.
             return f"it cannot be copied for checking ({error})"
         for part in host.modules():
             unswap(part)
         swap(ours, replacement)
+        replacement.prepare(host, ours)
         for training in (True, False):
             for x in replacement.probes(module, generator):
                 if difference := _compare(host.train(training), ours.train(training), x, generator):
@@ -44,6 +46,12 @@ def _random_like(parameter: Tensor, generator: torch.Generator) -> Tensor:
     fan_in = parameter[0].numel() if parameter.dim() > 1 else 16
     noise = torch.randn(parameter.shape, generator=generator, dtype=torch.float32)
     return noise * (4 / fan_in**0.5)
+
+
+def _random_buffer(buffer: Tensor, generator: torch.Generator) -> Tensor:
+    if not buffer.is_floating_point():
+        return torch.zeros(buffer.shape, dtype=buffer.dtype)
+    return torch.rand(buffer.shape, generator=generator, dtype=torch.float32) + 0.5
 
 
 def _compare(host: nn.Module, ours: nn.Module, x: Tensor, generator: torch.Generator) -> str | None:
@@ -64,9 +72,14 @@ def _compare(host: nn.Module, ours: nn.Module, x: Tensor, generator: torch.Gener
         return "its forward stores something on the module"
     if not _agree(found, expected, _OUTPUT_TOLERANCE):
         return "its output differs from the published block's"
+    buffers = zip(ours.buffers(), host.buffers(), strict=True)
+    if not all(_agree(a, b, _OUTPUT_TOLERANCE) for a, b in buffers):
+        return "its running statistics differ from the published block's"
     gradients = torch.autograd.grad(found, leaves, cotangent, materialize_grads=True)
+    # A BatchNorm cancels some gradients, leaving only the rounding of the larger ones.
+    noise = _OUTPUT_TOLERANCE * max(g.abs().max().item() for g in expected_gradients)
     pairs = zip(gradients, expected_gradients, strict=True)
-    if not all(_agree(a, b, _GRADIENT_TOLERANCE) for a, b in pairs):
+    if not all(_agree(a, b, _GRADIENT_TOLERANCE, noise) for a, b in pairs):
         return "its gradients differ from the published block's"
     return None
 
@@ -75,5 +88,6 @@ def _attributes(module: nn.Module) -> dict[tuple[str, str], Any]:
     return {(path, k): v for path, part in module.named_modules() for k, v in vars(part).items()}
 
 
-def _agree(found: Tensor, expected: Tensor, tolerance: float) -> bool:
-    return bool((found - expected).abs().max() <= tolerance * expected.abs().max().clamp(min=1))
+def _agree(found: Tensor, expected: Tensor, tolerance: float, noise: float = 0) -> bool:
+    largest = expected.abs().max().clamp(min=1)
+    return bool((found - expected).abs().max() <= tolerance * largest + noise)

@@ -23,12 +23,16 @@ class Replacement(nn.Module):
     @staticmethod
     def objection(module: nn.Module) -> str | None:
         """What in the structure of a look-alike rules it out."""
-        raise NotImplementedError
+        return None
 
     @staticmethod
     def probes(module: nn.Module, generator: torch.Generator) -> Iterator[Tensor]:
         """Inputs on which other maths would show."""
         raise NotImplementedError
+
+    @staticmethod
+    def prepare(host: nn.Module, ours: nn.Module) -> None:
+        """Takes out of the two copies under test whatever is random."""
 
     def __reduce_ex__(self, protocol: Any) -> tuple:
         # The subclass has no importable name, so pickle and deepcopy rebuild it from its bases.

@@ -5,11 +5,19 @@ from collections.abc import Callable
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tsfast.models.inputs import Task, check_mask, check_task, check_window, observed_cells
+from tsfast.models.inputs import (
+    Task,
+    check_mask,
+    check_task,
+    check_window,
+    horizon_of,
+    observed_cells,
+)
+from tsfast.nn.dropout import Dropout
 from tsfast.nn.embedding import CalendarKind, DataEmbedding
 from tsfast.nn.normalisation import standardise, standardise_observed
 from tsfast.nn.times_block import PeriodRule, TimesBlock
-from tsfast.ops.checks import check_positive
+from tsfast.ops.checks import check_parameters, check_positive
 from tsfast.ops.function import like_input
 
 
@@ -25,6 +33,7 @@ class TimesNet(nn.Module):
 
     `marks` are optional calendar features [batch, seq_len, features]. `periods` is described at
     `TimesBlock`; `conv` is a function that makes each block's 2-D module in place of Inception.
+    `label_len` is accepted and, as in the authors' code, changes nothing.
     """
 
     def __init__(
@@ -46,16 +55,13 @@ class TimesNet(nn.Module):
         num_class: int | None = None,
         periods: PeriodRule = "auto",
         conv: Callable[[], nn.Module] | None = None,
+        label_len: object = None,
     ) -> None:
         super().__init__()
         check_task(task)
         check_positive(seq_len=seq_len, enc_in=enc_in, d_model=d_model, e_layers=e_layers)
-        if task == "forecast":
-            pred_len = 96 if pred_len is None else pred_len
-            check_positive(pred_len=pred_len)
-        elif pred_len:
-            raise ValueError(f"pred_len is for forecasting; it must be 0 for task {task!r}")
-        elif seq_len < 2:
+        pred_len = horizon_of(task, pred_len)
+        if seq_len + pred_len < 2:
             raise ValueError("seq_len must be at least 2, since one step has no period")
         if task == "classify":
             check_positive(num_class=num_class)
@@ -64,7 +70,7 @@ class TimesNet(nn.Module):
                 f"c_out must equal enc_in={enc_in}, not {c_out}: "
                 "each output is rescaled by its input channel's statistics"
             )
-        self.task, self.seq_len, self.pred_len, self.enc_in = task, seq_len, pred_len or 0, enc_in
+        self.task, self.seq_len, self.pred_len, self.enc_in = task, seq_len, pred_len, enc_in
 
         self.model = nn.ModuleList(
             TimesBlock(d_model, d_ff, top_k, num_kernels, periods, conv() if conv else None)
@@ -75,21 +81,21 @@ class TimesNet(nn.Module):
         if task == "forecast":
             self.predict_linear = nn.Linear(seq_len, seq_len + self.pred_len)
         if task == "classify":
-            self.dropout = nn.Dropout(dropout)
+            self.dropout = Dropout(dropout)
             self.projection = nn.Linear(seq_len * d_model, num_class or 0)
         else:
             self.projection = nn.Linear(d_model, enc_in)
 
     def forward(self, x: Tensor, marks: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
-        check_window(x, self.seq_len, self.enc_in, self.layer_norm.weight)
+        check_window(x, self.seq_len, self.enc_in)
+        check_parameters(x, [self.layer_norm.weight])
+        check_mask(self.task, x, mask)
         if self.task == "classify":
             return self._classify(x, marks, mask)
         if self.task == "impute":
             scaled, statistics = standardise_observed(x, observed_cells(x, mask))
-        elif mask is None:
-            scaled, statistics = standardise(x)
         else:
-            raise ValueError(f"task {self.task!r} takes no mask")
+            scaled, statistics = standardise(x)
         hidden = self.enc_embedding(scaled.to(x.dtype), marks)
         if self.task == "forecast":
             hidden = self.predict_linear(hidden.transpose(1, 2)).transpose(1, 2).contiguous()
@@ -99,7 +105,6 @@ class TimesNet(nn.Module):
     def _classify(self, x: Tensor, marks: Tensor | None, mask: Tensor | None) -> Tensor:
         hidden = self.dropout(F.gelu(self._encode(self.enc_embedding(x, marks), keep=self.seq_len)))
         if mask is not None:
-            check_mask(mask, x.shape[:2])
             hidden = hidden * mask[:, :, None].to(hidden.dtype)
         return self.projection(hidden.flatten(1))
 

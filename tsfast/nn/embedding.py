@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tsfast.data.calendar import feature_names
+from tsfast.nn.dropout import Dropout
 
 CalendarKind = Literal["timeF", "fixed", "learned"]
 
@@ -112,7 +113,7 @@ class DataEmbedding(nn.Module):
             if embed == "timeF"
             else TableCalendar(freq, d_model, learned=embed == "learned")
         )
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, marks: Tensor | None = None) -> Tensor:
         embedded = self.value_embedding(x) + self.position_embedding(x.shape[1])

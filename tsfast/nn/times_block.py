@@ -1,12 +1,12 @@
 """TimesNet's layers, with the parameter names of the authors' checkpoints."""
 
 from collections.abc import Callable
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor, nn
 
-from tsfast.nn.hooks import has_hooks
+from tsfast.nn.hooks import has_hooks, is_plain
 from tsfast.ops import inception_conv2d, times_block
 from tsfast.ops.checks import check_positive
 from tsfast.ops.mixing import times_block_with
@@ -80,32 +80,32 @@ class TimesBlock(nn.Module):
 
 # The two functions below run on every call, so they read the modules' dictionaries directly:
 # nn.Module's attribute lookup would cost as much as the convolutions of one sample.
-def plain_parameters(inception: nn.Module) -> tuple[list[Tensor], list[Tensor]] | None:
+def plain_parameters(inception: Any) -> tuple[list[Tensor], list[Tensor]] | None:
     """The weights and biases of `inception.kernels`, or None where the kernels must be called.
 
     Pruning, adapters and quantisation work through hooks or replaced modules.
     """
     weights, biases = [], []
-    for kernel in inception._modules["kernels"]._modules.values():  # type: ignore[union-attr]
-        if type(kernel) is not nn.Conv2d or has_hooks(kernel):
+    for kernel in inception._modules["kernels"]._modules.values():
+        if not is_plain(kernel, nn.Conv2d):
             return None
         weights.append(kernel._parameters["weight"])
         biases.append(kernel._parameters["bias"])
-    return weights, [bias for bias in biases if bias is not None]  # type: ignore[return-value]
+    return weights, [bias for bias in biases if bias is not None]
 
 
 def fusable_parameters(
-    conv: nn.Module, inception_forward: Callable
+    conv: Any, inception_forward: Callable
 ) -> tuple[list[Tensor], list[Tensor], list[Tensor], list[Tensor]] | None:
     """The arguments of `times_block`, if `conv` is an untouched Inception, GELU, Inception."""
-    if type(conv) is not nn.Sequential or len(conv._modules) != 3 or has_hooks(conv):
+    if not is_plain(conv, nn.Sequential) or len(conv._modules) != 3:
         return None
-    first, gelu, second = conv
+    first, gelu, second = conv._modules.values()
     if not type(first).forward is type(second).forward is inception_forward:
         return None
-    if type(gelu) is not nn.GELU or gelu.approximate != "none":
+    if not is_plain(gelu, nn.GELU) or gelu.approximate != "none":
         return None
-    if has_hooks(first) or has_hooks(gelu) or has_hooks(second):
+    if has_hooks(first) or has_hooks(second):
         return None
     layer1, layer2 = plain_parameters(first), plain_parameters(second)
     return None if layer1 is None or layer2 is None else (*layer1, *layer2)

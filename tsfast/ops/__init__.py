@@ -1,8 +1,18 @@
 """Differentiable functions on tensors, each served by the fastest back end for its input."""
 
+from tsfast.ops.depthwise import depthwise_conv1d
+from tsfast.ops.dropout import dropout
 from tsfast.ops.folding import fold, unfold
 from tsfast.ops.inception import inception_conv2d
 from tsfast.ops.mixing import times_block
 from tsfast.ops.periods import select_periods
 
-__all__ = ["fold", "inception_conv2d", "select_periods", "times_block", "unfold"]
+__all__ = [
+    "depthwise_conv1d",
+    "dropout",
+    "fold",
+    "inception_conv2d",
+    "select_periods",
+    "times_block",
+    "unfold",
+]

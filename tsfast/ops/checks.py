@@ -11,12 +11,16 @@ _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _INTEGERS = (int, np.integer, torch.SymInt)
 
 
-def check_input(x: Tensor, *axes: str, name: str = "x") -> None:
-    """`x` is a floating-point tensor with these axes, of which only the first may be empty."""
+def check_floating(x: Tensor, name: str = "x") -> None:
     if not isinstance(x, Tensor):
         raise TypeError(f"{name} must be a torch.Tensor, not {type(x).__name__}")
     if x.dtype not in _FLOATS:
         raise TypeError(f"{name} must have a floating-point dtype, not {x.dtype}")
+
+
+def check_input(x: Tensor, *axes: str, name: str = "x") -> None:
+    """`x` is a floating-point tensor with these axes, of which only the first may be empty."""
+    check_floating(x, name)
     if x.dim() != len(axes) or 0 in x.shape[1:]:
         raise ValueError(f"{name} must have shape [{', '.join(axes)}], not {list(x.shape)}")
 
@@ -41,6 +45,11 @@ def as_count(value: Any, name: str) -> int:
         value = value.item()
     check_positive(**{name: value})
     return value
+
+
+def check_probability(p: float) -> None:
+    if not 0 <= p <= 1:
+        raise ValueError(f"a dropout probability must lie between 0 and 1, not {p!r}")
 
 
 def check_positive(**values: Any) -> None:

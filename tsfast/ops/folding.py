@@ -1,14 +1,11 @@
 """A series as an image with one period per row, and back."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from tsfast import native
 from tsfast.ops.checks import as_count, check_input
-from tsfast.ops.dispatch import numba_kernels
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors
 
 
@@ -45,26 +42,23 @@ def transpose_cpp(x: Tensor, out: Tensor) -> None:
     native.kernels().transpose_resize(x.contiguous(), out, torch.get_num_threads())
 
 
-def _transpose_numba(x: Tensor, out: Tensor) -> None:
-    numba_kernels("folding").transpose_resize(x.contiguous(), out)
+def _cpp(inputs: Tensors, outputs: Tensors, *_: int) -> None:
+    transpose_cpp(inputs[0], outputs[0])
 
 
-def _kernel(transpose: Callable[..., None]) -> Kernel:
-    def forward(inputs: Tensors, outputs: Tensors, *_: int) -> None:
-        transpose(inputs[0], outputs[0])
-
-    def backward(
-        _: Tensors, __: Tensors, gradient: Tensor, gradients: Gradients, *___: int
-    ) -> None:
-        transpose(gradient, gradients[0])
-
-    return Kernel(forward, backward)
+def _cpp_backward(
+    _: Tensors, __: Tensors, gradient: Tensor, gradients: Gradients, *___: int
+) -> None:
+    assert gradients[0] is not None
+    transpose_cpp(gradient, gradients[0])
 
 
 _op = Op(
     "transpose_resize",
     "SymInt rows, SymInt columns",
     _allocate,
-    kernels={"cpp": _kernel(transpose_cpp), "numba": _kernel(_transpose_numba)},
-    composites={"torch": _reference, "reference": _reference},
+    kernels={"cpp": Kernel(_cpp, _cpp_backward)},
+    # torch's own copy is faster than a Numba loop.
+    composites=dict.fromkeys(("numba", "torch", "reference"), _reference),
+    linear=True,
 )

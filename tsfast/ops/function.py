@@ -5,12 +5,14 @@ as a `Kernel`, whose two passes fill contiguous float32 buffers, or as a composi
 other differentiable calls, which autograd sees through.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from tsfast.native import buffers
 from tsfast.ops.dispatch import requested_backend, resolve
 
 Tensors = list[Tensor]
@@ -31,7 +33,9 @@ class Op:
     """Registers `tsfast::<name>` and `tsfast::<name>_backward`, and calls them.
 
     Only the first output is differentiable. `allocate(inputs, *options)` makes the empty outputs,
-    whose shapes never depend on the data. The backward pass gets the outputs that `keep` lists.
+    whose shapes never depend on the data; a composite may leave out those that only serve a kernel.
+    The backward pass gets the outputs that `keep` selects. An op that is `linear` in its first
+    input has no need of that input's values there, so they are not kept.
     """
 
     def __init__(
@@ -41,9 +45,10 @@ class Op:
         allocate: Callable[..., Tensors],
         kernels: Mapping[str, Kernel],
         composites: Mapping[str, Callable[..., Tensors]],
-        keep: Sequence[int] = (),
+        keep: slice = slice(0),
+        linear: bool = False,
     ) -> None:
-        self.name, self.allocate, self.keep = name, allocate, tuple(keep)
+        self.name, self.allocate, self.keep, self.linear = name, allocate, keep, linear
         self.kernels, self.composites = dict(kernels), dict(composites)
         settings = f"str backend, {options}" if options else "str backend"
         self.forward = _register(
@@ -78,7 +83,9 @@ class Op:
             self.kernels[backend].forward(inputs, outputs, *options)
             return outputs
         results = self.composites[backend](inputs, *options)
-        return [out.copy_(result) for out, result in zip(outputs, results, strict=True)]
+        for index, out in enumerate(outputs):
+            out.copy_(results[index] if index < len(results) else 0)  # type: ignore[arg-type]
+        return outputs
 
     def _backward(
         self,
@@ -110,7 +117,8 @@ class _Function(torch.autograd.Function):
     ) -> tuple[Tensor, ...]:
         op = _OPS[name]
         outputs = op.forward(list(inputs), backend, *options)
-        ctx.save_for_backward(*inputs, *[outputs[i] for i in op.keep])
+        first = inputs[0].new_zeros(()).expand_as(inputs[0]) if op.linear else inputs[0]
+        ctx.save_for_backward(first, *inputs[1:], *outputs[op.keep])
         ctx.mark_non_differentiable(*outputs[1:])
         ctx.set_materialize_grads(False)
         ctx.call = name, backend, automatic, options, [t.requires_grad for t in inputs]
@@ -127,7 +135,7 @@ class _Function(torch.autograd.Function):
             found = op.backward(inputs, kept, gradient, wanted, backend, *options)
         elif automatic:
             # Aliases, so that an input made from another does not pass its gradient on twice.
-            aliases = [t.view_as(t) for t in inputs]
+            aliases = [t.view_as(t).requires_grad_(w) for t, w in zip(inputs, wanted, strict=True)]
             found = _differentiate(op.composites["torch"], aliases, options, gradient, wanted)
         else:
             raise RuntimeError(
@@ -136,6 +144,7 @@ class _Function(torch.autograd.Function):
         return None, None, None, None, *_spread(found, wanted)
 
 
+_REAL = (Tensor, torch.nn.Parameter)  # As opposed to the fake tensors of a compiler.
 _HALVES = (torch.float16, torch.bfloat16)
 
 
@@ -147,7 +156,8 @@ def _register(schema: str, implementation: Callable, fake: Callable) -> Callable
 
 
 def _empty_gradients(inputs: Tensors, wanted: list[bool]) -> Tensors:
-    return [t.new_empty(t.shape) for t, w in zip(inputs, wanted, strict=True) if w]
+    # Only the first input's is short-lived enough for the pool.
+    return [t.new_empty(t.shape) if i else empty_like(t) for i, t in enumerate(inputs) if wanted[i]]
 
 
 def _spread(gradients: Tensors, wanted: list[bool]) -> Gradients:
@@ -173,11 +183,21 @@ def _differentiate(
         )
 
 
+def empty(shape: tuple[int, ...], like: Tensor) -> Tensor:
+    """An uninitialised contiguous tensor; a large float32 one on the CPU reuses pooled memory."""
+    large = type(like) in _REAL and math.prod(shape) >= buffers.SMALLEST
+    if large and like.is_cpu and like.dtype is torch.float32:
+        return torch.from_numpy(buffers.pooled(shape))
+    return like.new_empty(shape)
+
+
+def empty_like(x: Tensor) -> Tensor:
+    return empty(x.shape, x)
+
+
 def wanted_or_scratch(gradients: Gradients, inputs: Tensors) -> Tensors:
     """A buffer for each gradient, for a kernel that cannot leave single ones out."""
-    return [
-        t.new_empty(t.shape) if g is None else g for g, t in zip(gradients, inputs, strict=True)
-    ]
+    return [empty_like(t) if g is None else g for g, t in zip(gradients, inputs, strict=True)]
 
 
 def like_input(result: Tensor, x: Tensor) -> Tensor:

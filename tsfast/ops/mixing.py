@@ -10,7 +10,7 @@ from tsfast import native
 from tsfast.ops import inception
 from tsfast.ops.dispatch import backend
 from tsfast.ops.folding import fold, unfold
-from tsfast.ops.function import Gradients, Kernel, Op, Tensors, like_input, wanted_or_scratch
+from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty, like_input, wanted_or_scratch
 from tsfast.ops.inception import Convolve, Layer
 from tsfast.ops.periods import select_periods
 
@@ -154,7 +154,7 @@ def _cpp_backward(
 
 
 def _allocate(inputs: Tensors, *_: object) -> Tensors:
-    return [inputs[2].new_empty(inputs[0].shape)]
+    return [empty(inputs[0].shape, inputs[2])]
 
 
 _op = Op(

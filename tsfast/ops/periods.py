@@ -101,5 +101,5 @@ _op = Op(
     _allocate,
     kernels={"cpp": Kernel(_cpp, _cpp_backward), "numba": Kernel(_numba, _numba_backward)},
     composites={"torch": _reference, "reference": _reference},
-    keep=(0, 1),
+    keep=slice(2),
 )

@@ -41,8 +41,9 @@ def train(
 
     `progress` of None shows a bar on a terminal only. Draws from torch's global generator.
     """
-    optimiser = torch.optim.Adam(model.parameters(), settings.learning_rate, fused=True)
-    steps = settings.steps_per_epoch or math.ceil(len(training) / settings.batch_size)
+    betas = settings.momentum, 0.999
+    optimiser = torch.optim.Adam(model.parameters(), settings.learning_rate, betas, fused=True)
+    steps = settings.steps_per_epoch or max(1, len(training) // settings.batch_size)
     batches = _shuffled_batches(len(training), settings.batch_size)
     history: list[Epoch] = []
     best_loss, best_epoch, best_state = math.inf, 0, copy.deepcopy(model.state_dict())
@@ -103,9 +104,10 @@ def _run(model: nn.Module, examples: Examples, indices: NDArray[np.int64]) -> tu
 
 
 def _shuffled_batches(count: int, batch_size: int) -> Iterator[NDArray[np.int64]]:
+    """Whole batches only, since a small last one would upset batch statistics."""
+    size = min(count, batch_size)
     while True:
-        order = torch.randperm(count).numpy()
-        yield from (order[start : start + batch_size] for start in range(0, count, batch_size))
+        yield from torch.randperm(count)[: count - count % size].view(-1, size).numpy()
 
 
 def _finite(loss: float, kind: str, epoch: int) -> float:

@@ -16,10 +16,13 @@ class Settings:
     patience: int = 3
     """Epochs without a better validation loss before training stops."""
     steps_per_epoch: int | None = None
-    """None is one pass over the examples."""
+    """None is one pass over the examples, less any that do not fill a batch."""
     full_rate_epochs: int = 2
     decay: float = 0.5
     """Each epoch after the first `full_rate_epochs` multiplies the rate by this."""
+    first_epoch_share: float = 1.0
+    """Of the learning rate, for a gentle start."""
+    momentum: float = 0.9
 
     def __post_init__(self) -> None:
         check_positive(batch_size=self.batch_size, max_epochs=self.max_epochs)
@@ -29,4 +32,5 @@ class Settings:
 
     def rate(self, epoch: int) -> float:
         """The learning rate of an epoch, counted from 1."""
-        return self.learning_rate * self.decay ** max(0, epoch - self.full_rate_epochs)
+        share = self.first_epoch_share if epoch == 1 else 1
+        return self.learning_rate * share * self.decay ** max(0, epoch - self.full_rate_epochs)

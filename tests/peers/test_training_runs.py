@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import tsfast
-from tsfast.integrations.swap import Replacement
+from tsfast.integrations.moderntcn import FastTCNBlock
+from tsfast.integrations.timesnet import FastTimesBlock
 
 pytestmark = [pytest.mark.peers, pytest.mark.filterwarnings("error:tsfast.accelerate")]
 
@@ -18,7 +19,7 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 def swapped_blocks(model):
-    return [m for m in model.modules() if isinstance(m, Replacement) and hasattr(m, "conv")]
+    return [m for m in model.modules() if isinstance(m, FastTimesBlock | FastTCNBlock)]
 
 
 def test_neuralforecast_trains_predicts_and_saves(tmp_path):
@@ -47,8 +48,15 @@ def test_neuralforecast_trains_predicts_and_saves(tmp_path):
     np.testing.assert_allclose(loaded.predict()["TimesNet"], forecast, atol=1e-5)
 
 
-def test_pypots_trains_and_imputes():
-    from pypots.imputation import TimesNet
+@pytest.mark.parametrize("name", ["TimesNet", "ModernTCN"])
+def test_pypots_trains_and_imputes(name):
+    from pypots.imputation import ModernTCN, TimesNet
+
+    def imputer_of(**run):
+        if name == "TimesNet":
+            return TimesNet(48, 3, 2, 3, 8, 12, 4, **run)
+        sizes = {"num_blocks": [2], "large_size": [13], "small_size": [5], "dims": [8]}
+        return ModernTCN(48, 3, 4, 4, 2, 2, **sizes, backbone_dropout=0, head_dropout=0, **run)
 
     rng = np.random.default_rng(0)
     x = np.sin(np.arange(48)[:, None] / 2 + rng.uniform(0, 6, (64, 1, 3))).astype(np.float32)
@@ -57,7 +65,7 @@ def test_pypots_trains_and_imputes():
     def imputed(prepare):
         torch.manual_seed(0)
         np.random.seed(0)  # noqa: NPY002 - PyPOTS draws its training masks from it.
-        imputer = prepare(TimesNet(48, 3, 2, 3, 8, 12, 4, epochs=3, batch_size=16, verbose=False))
+        imputer = prepare(imputer_of(epochs=3, batch_size=16, verbose=False))
         imputer.fit({"X": x})
         return imputer.impute({"X": x}), len(swapped_blocks(imputer.model))
 

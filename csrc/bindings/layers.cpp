@@ -1,0 +1,129 @@
+#include "bindings/reader.h"
+#include "layers/depthwise.h"
+#include "layers/dropout.h"
+#include "layers/linear.h"
+#include "layers/patches.h"
+#include "layers/standardise.h"
+
+namespace tsfast {
+namespace {
+
+void dropout_of(Floats x, Indices seed, double probability, Floats out, int threads) {
+  const Index count = x.shape[0];
+  x.of({count}), out.of({count});
+  require(0 <= probability && probability <= 1, "a probability must lie between 0 and 1");
+  const Dropout dropout(probability, *seed.of({}));
+  launch(threads, [&] { drop_out(dropout, x.data, count, out.data); });
+}
+
+Linear linear_of(const Floats& x, const Floats& weight) {
+  const Index rows = x.shape[0], inputs = x.shape[1], outputs = weight.shape[0];
+  require(inputs > 0 && outputs > 0, "a linear layer needs inputs and outputs");
+  return {rows, inputs, outputs, x.of({rows, inputs}), weight.of({outputs, inputs})};
+}
+
+void linear_forward(Floats x, Floats weight, Floats bias, Floats out, int threads) {
+  const Linear l = linear_of(x, weight);
+  bias.of({l.outputs}), out.of({l.rows, l.outputs});
+  launch(threads, [&] { linear(l, bias.data, out.data); });
+}
+
+void linear_gradients(Floats x, Floats weight, Floats gradient, OptionalFloats x_gradient,
+                      OptionalFloats weight_gradient, int threads) {
+  const Linear l = linear_of(x, weight);
+  gradient.of({l.rows, l.outputs});
+  float* of_x = data_of(x_gradient, {l.rows, l.inputs});
+  float* of_weight = data_of(weight_gradient, {l.outputs, l.inputs});
+  launch(threads, [&] { linear_backward(l, gradient.data, of_x, of_weight); });
+}
+
+void standardise_series(Floats x, float epsilon, Floats out, Floats mean, Floats deviation,
+                        int threads) {
+  const Index batch = x.shape[0], length = x.shape[1], channels = x.shape[2];
+  require(length > 0, "a series needs at least one step");
+  x.of({batch, length, channels}), out.of({batch, channels, length});
+  mean.of({batch, 1, channels}), deviation.of({batch, 1, channels});
+  launch(threads, [&] {
+    standardise(x.data, batch, length, channels, epsilon, out.data, mean.data, deviation.data);
+  });
+}
+
+PatchEmbedding embedding_of(const Floats& x, const std::vector<Floats>& arrays, Index stride,
+                            double epsilon, const Floats& out) {
+  const PatchParameters parameters = Reader(arrays).patch_map(arrays.size() - 2, epsilon);
+  const Index batch = x.shape[0], channels = x.shape[1], length = x.shape[2];
+  const Index width = arrays[0].shape[0], patch = arrays[0].shape[arrays[0].rank - 1];
+  require(0 < stride && stride <= length && patch > 0 && width > 0, "there must be a patch");
+  x.of({batch, channels, length}), out.of({batch, channels, width, length / stride});
+  return {batch * channels, length, patch, stride, width, x.data, parameters, 0, length / stride};
+}
+
+double* moments_of(const PatchEmbedding& l, const std::optional<Array<double>>& moments) {
+  require(moments || !l.parameters.norm.uses_batch(), "batch statistics need their moments");
+  return moments ? moments->of({l.patch + 1, l.patch}) : nullptr;
+}
+
+void patches_forward(Floats x, const std::vector<Floats>& arrays, Index stride, double epsilon,
+                     Floats out, OptionalFloats statistics, std::optional<Array<double>> moments,
+                     int threads) {
+  const PatchEmbedding l = embedding_of(x, arrays, stride, epsilon, out);
+  require(statistics || !l.parameters.norm.uses_batch(), "batch statistics need their output");
+  float* reported = data_of(statistics, {2, l.width});
+  double* measured = moments_of(l, moments);
+  launch(threads, [&] { embed_patches(l, out.data, reported, measured); });
+}
+
+void patches_gradients(Floats x, const std::vector<Floats>& arrays, Index stride, double epsilon,
+                       std::optional<Array<double>> moments, Floats gradient,
+                       OptionalFloats x_gradient, const std::vector<Floats>& gradient_arrays,
+                       int threads) {
+  const PatchEmbedding l = embedding_of(x, arrays, stride, epsilon, gradient);
+  require_alike(gradient_arrays, arrays);
+  const PatchParameters gradients = Reader(gradient_arrays).patch_map(arrays.size() - 2, epsilon);
+  const double* measured = moments_of(l, moments);
+  float* of_x = x_gradient ? x_gradient->like(x) : nullptr;
+  launch(threads, [&] { embed_patches_backward(l, measured, gradient.data, of_x, gradients); });
+}
+
+Signals signals_of(const Floats& x, const Floats& weight) {
+  const Signals shape{x.shape[0], 1, x.shape[1], x.shape[2]};
+  require(shape.width > 0 && shape.length > 0 && weight.shape[2] > 0, "nothing to convolve");
+  x.of({shape.batch, shape.width, shape.length}), weight.of({shape.width, 1, weight.shape[2]});
+  return shape;
+}
+
+void depthwise_forward(Floats x, Floats weight, OptionalFloats bias, Floats out, int threads) {
+  const Signals shape = signals_of(x, weight);
+  const float* start = data_of(bias, {shape.width});
+  out.like(x);
+  launch(threads, [&] { depthwise(shape, x.data, weight.data, weight.shape[2], start, out.data); });
+}
+
+void depthwise_gradients(Floats x, Floats weight, Floats gradient, OptionalFloats x_gradient,
+                         OptionalFloats weight_gradient, OptionalFloats bias_gradient,
+                         int threads) {
+  const Signals shape = signals_of(x, weight);
+  gradient.like(x);
+  float* of_x = x_gradient ? x_gradient->like(x) : nullptr;
+  float* of_weight = weight_gradient ? weight_gradient->like(weight) : nullptr;
+  float* of_bias = data_of(bias_gradient, {shape.width});
+  launch(threads, [&] {
+    depthwise_backward(shape, x.data, weight.data, weight.shape[2], gradient.data, of_x, of_weight,
+                       of_bias);
+  });
+}
+
+}  // namespace
+
+void bind_layers(py::module_& module) {
+  module.def("dropout", dropout_of);
+  module.def("linear", linear_forward);
+  module.def("linear_backward", linear_gradients);
+  module.def("standardise", standardise_series);
+  module.def("embed_patches", patches_forward);
+  module.def("embed_patches_backward", patches_gradients);
+  module.def("depthwise", depthwise_forward);
+  module.def("depthwise_backward", depthwise_gradients);
+}
+
+}  // namespace tsfast

@@ -1,0 +1,19 @@
+// A linear layer with many inputs and few outputs, such as a flattening head, on unpacked weights.
+#pragma once
+
+#include "core/simd.h"
+
+namespace tsfast {
+
+struct Linear {
+  Index rows, inputs, outputs;
+  const float *x, *weight;  // [rows, inputs] and [outputs, inputs]
+};
+
+void linear(const Linear& layer, const float* bias, float* out);
+
+// Either gradient may be null.
+void linear_backward(const Linear& layer, const float* gradient, float* x_gradient,
+                     float* weight_gradient);
+
+}  // namespace tsfast

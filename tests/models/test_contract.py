@@ -1,0 +1,159 @@
+"""What holds for every registered model and task."""
+
+import copy
+
+import pytest
+import torch
+
+from tests.models import test_moderntcn, test_timesnet
+from tests.support import assert_close, run_python, sines
+from tsfast import models
+
+SMALL = {"timesnet": test_timesnet.small, "moderntcn": test_moderntcn.small}
+
+every_model = pytest.mark.parametrize("name", models.names())
+every_task = pytest.mark.parametrize(
+    ("name", "task"), [(name, task) for name in models.names() for task in models.get(name).tasks]
+)
+
+
+def windows(*periods):
+    return sines(periods, 24, 3) + 0.1 * torch.randn(len(periods), 24, 3)
+
+
+@every_task
+def test_a_prediction_ignores_its_batch_mates(name, task):
+    model, x = SMALL[name](task), windows(12, 5, 8, 3)
+    with torch.no_grad():
+        alone = torch.cat([model(sample[None]) for sample in x])
+    assert_close(model(x), alone)
+    x[0, 3, 1] = torch.nan
+    assert_close(model(x)[1:], alone[1:])
+
+
+@every_task
+@pytest.mark.parametrize("training", [False, True])
+def test_empty_and_constant_input(each_backend_once, name, task, training):
+    model = SMALL[name](task).train(training)
+    output = model(torch.full((2, 24, 3), 5.0))
+    assert output.isfinite().all()
+    before = copy.deepcopy(model.state_dict())
+    assert model(torch.empty(0, 24, 3)).shape == (0, *output.shape[1:])
+    assert all(torch.equal(value, before[key]) for key, value in model.state_dict().items())
+
+
+@every_task
+def test_wrong_windows_are_refused(name, task):
+    model = SMALL[name](task)
+    with pytest.raises(ValueError, match=r"\[batch, 24, 3\].*has shape \[2, 27, 3\]"):
+        model(torch.zeros(2, 27, 3))
+    with pytest.raises(TypeError, match=r"dtype torch\.float64"):
+        model(torch.zeros(2, 24, 3).double())
+    with pytest.raises(ValueError, match="input is on meta"):
+        model(torch.zeros(2, 24, 3, device="meta"))
+
+
+@every_task
+def test_training_reaches_every_parameter(name, task):
+    model = SMALL[name](task).train()
+    model(windows(8, 5)).sum().backward()
+    assert all(parameter.grad is not None for parameter in model.parameters())
+
+
+@every_task
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+def test_other_precisions(name, task, dtype):
+    model = SMALL[name](task, **{"top_k": 1} if name == "timesnet" else {})
+    x = (sines([8, 12], 24, 3) * (1 if task == "classify" else 1000)).to(dtype)
+    expected = model(x.float())
+    output = model.to(dtype)(x)
+    assert output.dtype == dtype
+    assert_close(output, expected, 0.05)
+    model.train()(x).float().mean().backward()
+    assert all(parameter.grad.dtype == dtype for parameter in model.parameters())
+
+
+@every_model
+def test_imputation_never_reads_a_missing_cell(name):
+    model, x = SMALL[name]("impute"), torch.randn(2, 24, 3)
+    mask = torch.rand(2, 24, 3) > 0.3
+    mask[0, :, 1] = False
+    expected = model(x * mask, mask=mask.float())
+    assert expected.isfinite().all()
+    assert torch.equal(model(x.where(mask, torch.inf), mask=mask), expected)
+    assert torch.equal(model(x.where(mask, torch.nan)), expected)
+
+
+@every_model
+@pytest.mark.parametrize("compiler", ["inductor", "aot_eager"])
+def test_compiled_training_equals_eager_in_one_graph(name, compiler):
+    torch.compiler.reset()
+    # Inductor draws its seeds in a way of its own.
+    eager = SMALL[name](dropout=0.0 if compiler == "inductor" else 0.2).train()
+    model = copy.deepcopy(eager)
+    compiled = torch.compile(model, fullgraph=True, backend=compiler)
+    for stance, x in (("default", windows(8, 8)), ("fail_on_recompile", windows(5, 3))):
+        outputs = []
+        for run in (compiled, eager):
+            torch.manual_seed(1)
+            with torch.compiler.set_stance(stance):
+                outputs.append(run(x))
+        assert_close(*outputs)
+        sum(output.square().sum() for output in outputs).backward()
+    for ours, theirs in zip(model.parameters(), eager.parameters(), strict=True):
+        assert_close(ours.grad, theirs.grad)
+    for ours, theirs in zip(model.buffers(), eager.buffers(), strict=True):
+        assert_close(ours, theirs)
+
+
+@every_model
+@torch.no_grad()
+def test_export_freezes_nothing_of_its_example(each_backend_once, name):
+    model, other = SMALL[name](), windows(3, 12)
+    assert_close(torch.export.export(model, (windows(8, 8),)).module()(other), model(other))
+
+
+@every_model
+@pytest.mark.filterwarnings("ignore")
+@torch.no_grad()
+def test_tracing_freezes_nothing_of_its_example(name):
+    model, other = SMALL[name](), windows(3, 12)
+    assert_close(torch.jit.trace(model, windows(8, 8))(other), model(other))
+
+
+@every_model
+def test_autocast_trains(each_backend_once, name):
+    model = SMALL[name](dropout=0.0, **{"top_k": 1} if name == "timesnet" else {}).train()
+    x = windows(8, 8)
+    with torch.autocast("cpu"):
+        output = model(x)
+    assert_close(output, model(x), 0.05)
+    output.square().sum().backward()
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+
+
+def train_in_parallel(rank, folder):
+    torch.set_num_threads(1)
+    torch.distributed.init_process_group("gloo", f"file://{folder}/store", world_size=2, rank=rank)
+    for name in models.names():
+        torch.manual_seed(0)
+        alone = SMALL[name](dropout=0.0).train()
+        model = torch.nn.parallel.DistributedDataParallel(copy.deepcopy(alone))
+        for halves in torch.randn(3, 2, 2, 24, 3):
+            model(halves[rank]).square().mean().backward()
+            sum(alone(x).square().mean() / 2 for x in halves).backward()
+        for ours, theirs in zip(model.parameters(), alone.parameters(), strict=True):
+            assert_close(ours.grad, theirs.grad)
+    torch.distributed.destroy_process_group()
+
+
+def test_two_processes_get_the_gradients_of_one(tmp_path):
+    result = run_python(
+        f"""
+import torch
+from tests.models.test_contract import train_in_parallel
+torch.multiprocessing.spawn(train_in_parallel, ({str(tmp_path)!r},), nprocs=2)
+""",
+        GLOO_SOCKET_IFNAME="lo",
+    )
+    assert result.returncode == 0, result.stderr

@@ -1,0 +1,207 @@
+"""ModernTCN's block, with the parameter names of the authors' checkpoints."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tsfast.nn.batch_norm import norm_tensors, track
+from tsfast.nn.dropout import Dropout
+from tsfast.nn.hooks import has_hooks, is_plain
+from tsfast.ops import depthwise_conv1d
+from tsfast.ops.checks import check_input, check_parameters, check_positive
+from tsfast.ops.tcn_block import BlockParts, merge_branches, tcn_block
+
+_EPSILON = 1e-5  # nn.BatchNorm1d's.
+_BRANCHES = ("lkb_origin", "small_conv")
+_NORM_KEYS = ("weight", "bias", "running_mean", "running_var")
+_FEED_FORWARDS = [
+    tuple(f"ffn{i}{part}" for part in ("pw1", "drop1", "act", "pw2", "drop2")) for i in (1, 2)
+]
+
+
+class DepthwiseConv1d(nn.Conv1d):
+    """A same-padded depthwise `nn.Conv1d` on `tsfast.ops.depthwise_conv1d`."""
+
+    def __init__(self, channels: int, kernel_size: int, bias: bool = True) -> None:
+        super().__init__(
+            channels, channels, kernel_size, padding="same", groups=channels, bias=bias
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        return depthwise_conv1d(input, self.weight, self.bias)
+
+
+class LargeKernelConv(nn.Module):
+    """A large and a small depthwise convolution, each with a BatchNorm, added; or, merged, the one
+    convolution that they equal in eval mode. Either form loads the other's checkpoints."""
+
+    def __init__(self, channels: int, large: int, small: int | None, merged: bool) -> None:
+        super().__init__()
+        self.sizes = {"lkb_origin": large} | ({} if small is None else {"small_conv": small})
+        if merged:
+            self.lkb_reparam = DepthwiseConv1d(channels, max(self.sizes.values()))
+            return
+        for name, size in self.sizes.items():
+            layers = {
+                "conv": DepthwiseConv1d(channels, size, False),
+                "bn": nn.BatchNorm1d(channels),
+            }
+            self.add_module(name, nn.Sequential(OrderedDict(layers)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        first, *others = (branch(x) for branch in self.children())
+        return sum(others, first)
+
+    def merge(self) -> None:
+        if hasattr(self, "lkb_reparam"):
+            return
+        state = self.state_dict()
+        kernel = state["lkb_origin.conv.weight"]
+        self._modules.clear()
+        self.lkb_reparam = DepthwiseConv1d(len(kernel), max(self.sizes.values())).to(kernel)
+        self.train(self.training).load_state_dict(state)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        if hasattr(self, "lkb_reparam") and f"{prefix}lkb_origin.conv.weight" in state:
+            self._merge_entries(state, prefix)
+        elif hasattr(self, "lkb_origin") and f"{prefix}lkb_reparam.weight" in state:
+            self._split_entries(state, prefix)
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def _merge_entries(self, state: dict[str, Any], prefix: str) -> None:
+        parts: list[list[Tensor]] = []
+        for name in _BRANCHES:
+            present = f"{prefix}{name}.conv.weight" in state
+            parts.append([state.pop(f"{prefix}{name}.conv.weight")] if present else [])
+            parts.append([state.pop(f"{prefix}{name}.bn.{key}") for key in _NORM_KEYS if present])
+            state.pop(f"{prefix}{name}.bn.num_batches_tracked", None)
+        merged = merge_branches(parts, (_EPSILON, _EPSILON))
+        state[f"{prefix}lkb_reparam.weight"], state[f"{prefix}lkb_reparam.bias"] = merged
+
+    def _split_entries(self, state: dict[str, Any], prefix: str) -> None:
+        """The wider branch takes the kernel behind an identity norm; the other is switched off."""
+        kernel, bias = (state.pop(f"{prefix}lkb_reparam.{key}") for key in ("weight", "bias"))
+        widest = max(self.sizes, key=self.sizes.__getitem__)
+        zeros, ones = torch.zeros_like(bias), torch.ones_like(bias)
+        for name, branch in self.named_children():
+            entries = branch.state_dict() | {"bn.weight": zeros, "bn.bias": zeros}
+            if name == widest:
+                norm = zip(_NORM_KEYS, (ones, bias, zeros, ones - _EPSILON), strict=True)
+                entries |= {"conv.weight": kernel} | {f"bn.{key}": value for key, value in norm}
+            state.update({f"{prefix}{name}.{key}": value for key, value in entries.items()})
+
+
+class ModernTCNBlock(nn.Module):
+    """Mixes [batch, variables, width, tokens] over time, then features, then variables."""
+
+    def __init__(
+        self,
+        variables: int,
+        width: int,
+        ffn_ratio: int = 1,
+        large_size: int = 51,
+        small_size: int | None = 5,
+        dropout: float = 0.0,
+        small_kernel_merged: bool = False,
+        mix_variables: bool = True,
+    ) -> None:
+        super().__init__()
+        check_positive(variables=variables, width=width, ffn_ratio=ffn_ratio, large_size=large_size)
+        if small_size is not None:
+            check_positive(small_size=small_size)
+        self.variables, self.width, self.mix_variables = variables, width, mix_variables
+        channels, hidden = variables * width, variables * width * ffn_ratio
+        self.dw = LargeKernelConv(channels, large_size, small_size, small_kernel_merged)
+        self.norm = nn.BatchNorm1d(width)
+        for names, groups in zip(
+            _FEED_FORWARDS[: 1 + mix_variables], (variables, width), strict=False
+        ):
+            first = nn.Conv1d(channels, hidden, 1, groups=groups)
+            second = nn.Conv1d(hidden, channels, 1, groups=groups)
+            layers = first, Dropout(dropout), nn.GELU(), second, Dropout(dropout)
+            for name, layer in zip(names, layers, strict=True):
+                self.add_module(name, layer)
+
+    def forward(self, x: Tensor) -> Tensor:
+        out = fused_block(self, x, self.mix_variables, DepthwiseConv1d.forward)
+        if out is not None:
+            return out
+        y = self.norm(self.dw(x.flatten(1, 2)).unflatten(1, x.shape[1:3]).flatten(0, 1)).view(
+            x.shape
+        )
+        for names in _FEED_FORWARDS[: 1 + self.mix_variables]:
+            rows = y.flatten(1, 2)
+            for name in names:
+                rows = self.get_submodule(name)(rows)
+            y = rows.view(y.shape)
+            y = y.transpose(1, 2) if self.mix_variables else y
+        return x + y
+
+
+# These run on every call, so they read the modules' dictionaries directly: nn.Module's attribute
+# lookup would take as long as the block's arithmetic on one sample.
+def fused_block(
+    block: Any, x: Tensor, mix_variables: bool, depthwise_forward: Callable
+) -> Tensor | None:
+    """The output of a block of the authors' structure, or None if its layers must be called."""
+    found = block_parts(block, mix_variables, depthwise_forward)
+    if found is None:
+        return None
+    parts, norms, probabilities = found
+    check_input(x, "batch", "variables", "width", "tokens")
+    check_parameters(x, parts.large_kernel)
+    width = len(parts.norm[0])
+    if x.shape[2] != width or x.shape[1] * width != len(parts.large_kernel[0]):
+        raise ValueError(
+            f"the block takes [batch, {len(parts.large_kernel[0]) // width}, {width}, tokens], "
+            f"not {list(x.shape)}"
+        )
+    out, statistics = tcn_block(x, parts, epsilons_of(norms), probabilities)
+    if statistics is not None:
+        track(statistics, norms, [x.shape[1] * width, x.shape[1] * width, width])
+    return out
+
+
+def epsilons_of(norms: list[Any]) -> list[float]:
+    return [0.0 if norm is None else norm.eps for norm in norms]
+
+
+def block_parts(
+    block: Any, mix_variables: bool, depthwise_forward: Callable
+) -> tuple[BlockParts, list[Any], list[float]] | None:
+    """The block's tensors, its three norms and its four dropout probabilities."""
+    children = block._modules
+    branches = children["dw"]._modules
+    parts: list[Any] = [[], [], [], [], norm_tensors(children["norm"]), [], []]
+    norms, probabilities = [None, None, children["norm"]], [0.0] * 4
+    for i, name in enumerate(("lkb_reparam",) if "lkb_reparam" in branches else _BRANCHES):
+        conv = branch = branches.get(name)
+        if branch is None:
+            continue
+        if name == "lkb_reparam":
+            parts[1] = [conv._parameters.get("bias")]
+        elif is_plain(branch, nn.Sequential) and len(branch._modules) == 2:
+            conv, norms[i] = branch._modules.values()
+            parts[2 * i + 1] = norm_tensors(norms[i])
+        if (
+            type(conv).forward is not depthwise_forward
+            or has_hooks(conv)
+            or "weight" not in conv._parameters
+        ):
+            return None
+        parts[2 * i] = [conv._parameters["weight"]]
+    for i in range(1 + mix_variables):
+        first, drop1, gelu, second, drop2 = map(children.get, _FEED_FORWARDS[i])
+        if not (is_plain(gelu, nn.GELU) and gelu.approximate == "none"):
+            return None
+        for j, (layer, drop) in enumerate(((first, drop1), (second, drop2))):
+            if not is_plain(layer, nn.Conv1d) or not is_plain(drop, nn.Dropout, Dropout.forward):
+                return None
+            parts[5 + i] += layer._parameters["weight"], layer._parameters["bias"]
+            probabilities[2 * i + j] = float(drop.p) if drop.training else 0.0
+    if any(part is None for part in parts) or not parts[0] or has_hooks(children["dw"]):
+        return None
+    return BlockParts(*parts), norms, probabilities
