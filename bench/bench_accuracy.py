@@ -9,7 +9,7 @@ from tests.support import shared
 from tsfast.evaluation import evaluate_long_term
 
 
-@pytest.mark.parametrize(("model", "most"), [("timesnet", 0.395)])
+@pytest.mark.parametrize(("model", "most"), [("timesnet", 0.395), ("moderntcn", 0.380)])
 def test_etth1(benchmark, model, most):
     torch.set_num_threads(os.cpu_count())
     path = shared("data/long_term/ETTh1.csv")

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from bench import harness
+from bench.moderntcn_cases import TCNCase
 from bench.timesnet_cases import Case
 
-CASES = [Case(trained=True), Case(64, 64), Case(256, 512)]
+CASES = [Case(trained=True), Case(64, 64), Case(256, 512), TCNCase(), TCNCase(21, 8)]
 
 
 def resident_megabytes(field):
@@ -18,13 +19,15 @@ def resident_megabytes(field):
 
 
 def peak_growth(case, backend):
-    """How far two steps raise the resident set over the model, its input and loaded libraries."""
-    tiny = Case(2, 2, batch=2)
-    harness.training(tiny.model(), tiny.batches()[0], backend)()
-    step = harness.training(case.model(), case.batches()[0], backend)
+    """How far a step raises the resident set over the model, its input and loaded libraries."""
+    tiny = Case(2, 2, batch=2) if isinstance(case, Case) else TCNCase(2, batch=2, width=2)
+    warm_up, step = (
+        harness.training(c.model(), c.batches()[0], backend, check=False) for c in (tiny, case)
+    )
+    warm_up()
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
     before = resident_megabytes("VmRSS")
-    step(), step()
+    step()
     return resident_megabytes("VmHWM") - before
 
 
@@ -34,5 +37,8 @@ def test_peak_memory(benchmark, case, contender, backend):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         megabytes = benchmark.pedantic(lambda: pool.submit(peak_growth, case, backend).result())
     benchmark.extra_info.update(
-        table="memory", case=f"TimesNet, {case}", contender=contender, value=megabytes
+        table="memory",
+        case=f"{'TimesNet' if isinstance(case, Case) else 'ModernTCN'}, {case}",
+        contender=contender,
+        value=megabytes,
     )

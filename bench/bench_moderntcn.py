@@ -10,22 +10,23 @@ from bench.moderntcn_cases import PlainLayers, TCNCase
 
 OWN = ["tsfast", "numba", "plain"]
 PEERS = [*OWN, "accelerate", "PyPOTS"]
-ENGINES = list(harness.ENGINES)
-FASTER_ENGINE = " or ".join(ENGINES)
+ENGINES = [f"{engine}, merged" for engine in harness.ENGINES]
+ALL = [*PEERS, *harness.ENGINES, *ENGINES]
+EXPORTED, MERGED = " or ".join(harness.ENGINES), " or ".join(ENGINES)
 
-# Each case with its contenders, and the rival and ratio that it is held to.
+# Each case with its contenders, and the ratio to each rival that it is held to.
 CASES = {
-    TCNCase(batch=1): ([*PEERS, *ENGINES, "torch.compile"], (FASTER_ENGINE, 2)),
-    TCNCase(): ([*PEERS, *ENGINES, "torch.compile"], (FASTER_ENGINE, 1.5)),
-    TCNCase(21, 8): ([*PEERS, *ENGINES], (FASTER_ENGINE, 1.5)),
+    TCNCase(batch=1): ([*ALL, "torch.compile"], {EXPORTED: 2, MERGED: 2}),
+    TCNCase(): ([*ALL, "torch.compile"], {EXPORTED: 1.5, MERGED: 1.5}),
+    TCNCase(21, 8): (ALL, {EXPORTED: 1.5, MERGED: 1.5}),
     TCNCase(21, 8, batch=1): ([*OWN, *ENGINES], None),
     TCNCase(1): ([*OWN, *ENGINES], None),
     TCNCase(321, batch=3): ([*OWN, *ENGINES], None),
     TCNCase(kernel=13): ([*OWN, *ENGINES], None),
     TCNCase(kernel=71): ([*OWN, *ENGINES], None),
     TCNCase(5, 3, batch=3, kernel=31, length=997, width=40): ([*OWN, *ENGINES], None),
-    TCNCase(backward=True): (PEERS, ("plain", 10)),
-    TCNCase(21, 8, backward=True): (PEERS, ("plain", 10)),
+    TCNCase(backward=True): (PEERS, {"plain": 10}),
+    TCNCase(21, 8, backward=True): (PEERS, {"plain": 10}),
     TCNCase(1, backward=True): (OWN, None),
     TCNCase(321, batch=3, backward=True): (OWN, None),
     TCNCase(kernel=13, backward=True): (OWN, None),
@@ -41,9 +42,10 @@ def expected_output(case):
 
 def prepared(case, contender, threads):
     batches = case.batches()
-    if contender in ENGINES:
-        graph = harness.to_onnx(PlainLayers(case, merged=True), batches[0])
-        return harness.ENGINES[contender](graph, batches[0], threads)
+    engine = contender.removesuffix(", merged")
+    if engine in harness.ENGINES:
+        graph = harness.to_onnx(PlainLayers(case, merged=engine != contender), batches[0])
+        return harness.ENGINES[engine](graph, batches[0], threads)
     model = case.model() if contender in BACKENDS else PlainLayers(case)
     return harness.eager(model, batches, contender, case.backward)
 

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.nn import functional as F
 
 import tsfast
 from bench.harness import BACKENDS
@@ -33,6 +34,13 @@ CASES = {
     "`select_periods` [8, 1920, 16]": lambda: select_periods(8, 1920, 16),
     "`fold` [32, 192, 16]": lambda: fold(32, 192, 16),
 }
+DEPTHWISE = [
+    (32, 448, 84, 13),
+    (32, 448, 84, 51),
+    (32, 448, 84, 71),
+    (1, 448, 84, 51),
+    (3, 37, 997, 31),
+]
 
 
 @pytest.mark.parametrize("contender", BACKENDS)
@@ -44,3 +52,21 @@ def test_op(measure, case, contender):
         expected = run()
     with tsfast.backend(BACKENDS[contender]):
         measure("ops", case, contender, run, expected)
+
+
+@pytest.mark.parametrize("contender", ["tsfast", "numba", "conv1d", "channels-last conv2d"])
+@pytest.mark.parametrize("shape", DEPTHWISE, ids=str)
+def test_depthwise(measure, shape, contender):
+    *axes, size = shape
+    x, weight = torch.randn(axes), torch.randn(axes[1], 1, size)
+    # The rival gets its input in the layout that it likes, and is not charged for that.
+    image, kernel = x[:, :, None].contiguous(memory_format=torch.channels_last), weight[:, :, None]
+    rivals = {
+        "conv1d": lambda: F.conv1d(x, weight, padding="same", groups=len(weight)),
+        "channels-last conv2d": lambda: F.conv2d(image, kernel, padding="same", groups=len(weight))[
+            :, :, 0
+        ],
+    }
+    run = rivals.get(contender, lambda: ops.depthwise_conv1d(x, weight))
+    with tsfast.backend(BACKENDS.get(contender, "auto")):
+        measure("depthwise", f"{axes}, kernel {size}", contender, run, rivals["conv1d"]())

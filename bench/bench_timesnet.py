@@ -12,20 +12,20 @@ OWN = list(BACKENDS)
 ALL = [*OWN, "accelerate", "neuralforecast"]
 EXPORTED = ["torch.compile", *harness.ENGINES]
 
-# Each case with its contenders, and the rival and ratio that it is held to.
+# Each case with its contenders, and the ratio to each rival that it is held to.
 CASES = {
-    Case(trained=True, per_sample=True): ([*ALL, "PyPOTS", *EXPORTED], ("plain", 30)),
-    Case(trained=True, per_sample=True, batch=1): ([*ALL, "PyPOTS", *EXPORTED], ("plain", 20)),
-    Case(): (ALL, ("merged", 5)),
+    Case(trained=True, per_sample=True): ([*ALL, "PyPOTS", *EXPORTED], {"plain": 30}),
+    Case(trained=True, per_sample=True, batch=1): ([*ALL, "PyPOTS", *EXPORTED], {"plain": 20}),
+    Case(): (ALL, {"merged": 5}),
     Case(per_sample=True): (["tsfast", "merged"], None),
-    Case(64, 64): (ALL, ("merged", 5)),
+    Case(64, 64): (ALL, {"merged": 5}),
     Case(64, 64, per_sample=True): (["tsfast", "merged"], None),
     Case(24, 40, batch=3, length=101): (OWN, None),
     Case(6, 10, batch=512, length=37): (OWN, None),
     Case(batch=8, length=960): (OWN, None),
-    Case(trained=True, backward=True): ([*ALL, "PyPOTS"], ("plain", 15)),
-    Case(64, 64, backward=True): (ALL, ("merged", 5)),
-    Case(256, 512, backward=True): (["tsfast", "merged", "accelerate"], ("merged", 5)),
+    Case(trained=True, backward=True): ([*ALL, "PyPOTS"], {"plain": 15}),
+    Case(64, 64, backward=True): (ALL, {"merged": 5}),
+    Case(256, 512, backward=True): (["tsfast", "merged", "accelerate"], {"merged": 5}),
     Case(24, 40, batch=3, length=101, backward=True): (OWN, None),
     Case(batch=8, length=960, backward=True): (OWN, None),
 }

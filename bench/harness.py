@@ -34,9 +34,9 @@ def inference(model, batches, backend="auto"):
     return run if backend == "auto" else tsfast.backend(backend)(run)
 
 
-def training(model, batch, backend="auto"):
-    """Forward and backward. The first call has no dropout, so that its result can be checked."""
-    model.eval()
+def training(model, batch, backend="auto", check=True):
+    """Forward and backward. To `check`, the first call runs in eval mode and so has no dropout."""
+    model.train(not check)
 
     def run():
         model.zero_grad()

@@ -46,8 +46,8 @@ class TCNCase:
 class PlainLayers(nn.Module):
     """The same weights in stock layers around PyPOTS's block, as the authors' forecaster has them.
 
-    PyPOTS's own models have another stem and head. `merged` is for the exporters, which get the
-    re-parameterised block that the authors mean for inference.
+    PyPOTS's own models have another stem and head. `merged` gives the re-parameterised block that
+    the authors mean for inference, though their code cannot make it.
     """
 
     def __init__(self, case, merged=False):

@@ -40,26 +40,21 @@ def times(records):
     return markdown(["ms", "threads", *names], cells)
 
 
+def ratio(row, name, rival):
+    """A rival may be several contenders, of which the fastest counts."""
+    fastest = min(row[each]["ms"] for each in rival.split(" or "))
+    return f"{fastest / row[name]['ms']:.1f}x" if name in row else ""
+
+
 def targets(records):
-    """The cases that are held to a ratio. A rival may be several contenders: the fastest counts."""
     most = max(record.get("threads", 1) for record in records)
     rows = by_row([r for r in records if r.get("target")], "table", "case", "threads")
     cells = []
     for (table, case, threads), row in rows.items():
-        if threads != most:
-            continue
-        rival, goal = row["tsfast"]["target"]
-
-        def ratio(row, name, rival=rival):
-            fastest = min(row[each]["ms"] for each in rival.split(" or "))
-            return f"{fastest / row[name]['ms']:.1f}x" if name in row else ""
-
-        found = [
-            ratio(row, "tsfast"),
-            ratio(rows[table, case, 1], "tsfast"),
-            ratio(row, "accelerate"),
-        ]
-        cells.append([f"{table.replace('-', ' ')}: {case}", f"{goal}x {rival}", *found])
+        for rival, goal in row["tsfast"]["target"].items() if threads == most else ():
+            runs = (row, "tsfast"), (rows[table, case, 1], "tsfast"), (row, "accelerate")
+            found = [ratio(contenders, name, rival) for contenders, name in runs]
+            cells.append([f"{table.replace('-', ' ')}: {case}", f"{goal}x {rival}", *found])
     return markdown(["Case", "Target", "tsfast", "on one thread", "`accelerate`"], cells)
 
 

@@ -22,6 +22,7 @@ from tsfast.ops.function import (
 )
 
 _MOMENTS = 5  # Of the two branches: means, variances and covariance.
+_CACHED_FLOATS = 1 << 20
 
 
 class BlockParts(NamedTuple):
@@ -151,6 +152,12 @@ def _matrix_products(backend: str) -> Callable[..., Tensors]:
         groups, width, _ = y.shape
         return torch.baddbmm(bias.view(groups, -1, 1), weight.reshape(groups, -1, width), y)
 
+    def feed_forwards(x: Tensor, parts: BlockParts, drop: Callable) -> Tensor:
+        y = _feed_forward(x.permute(1, 2, 0, 3).flatten(2), parts.features, grouped, drop, 0)
+        if parts.variables:
+            y = _feed_forward(y.transpose(0, 1), parts.variables, grouped, drop, 2).transpose(0, 1)
+        return y.unflatten(2, (x.shape[0], x.shape[3])).permute(2, 0, 1, 3)
+
     def composite(
         inputs: Tensors,
         layout: list[int],
@@ -164,10 +171,13 @@ def _matrix_products(backend: str) -> Callable[..., Tensors]:
             y, *statistics = _large_kernel(x, parts, epsilons, backend)
         else:
             y, statistics = _folded_large_kernel(x, parts, epsilons, backend), []
-        y = _feed_forward(y.permute(1, 2, 0, 3).flatten(2), parts.features, grouped, drop, 0)
-        if parts.variables:
-            y = _feed_forward(y.transpose(0, 1), parts.variables, grouped, drop, 2).transpose(0, 1)
-        return [x + y.unflatten(2, (x.shape[0], x.shape[3])).permute(2, 0, 1, 3), *statistics]
+        if keep or seeds is not None or not x.is_cpu:
+            return [x + feed_forwards(y, parts, drop), *statistics]
+        # A few samples at a time, so that the hidden layers stay in cache.
+        samples = max(1, _CACHED_FLOATS // (len(parts.features[0]) * x.shape[3]))
+        pairs = zip(x.split(samples), y.split(samples), strict=True)
+        pieces = [residual + feed_forwards(piece, parts, drop) for residual, piece in pairs]
+        return [torch.cat(pieces) if len(pieces) > 1 else pieces[0], *statistics]
 
     return composite
 
