@@ -176,7 +176,8 @@ void embed_patches_backward(const PatchEmbedding& l, const double* moments, cons
   });
 
   // With batch statistics a patch's gradient has a term that is affine in the patch itself.
-  const auto& [weight, bias, norm] = l.parameters;
+  const float *weight = l.parameters.weight, *bias = l.parameters.bias;
+  const Norm& norm = l.parameters.norm;
   const Affine affine = norm_of(l, moments);
   const double count = std::max<Index>(1, l.series * l.tokens);
   std::vector<double> sums(depth), feedback(l.patch * depth);

@@ -81,6 +81,12 @@ def test_errors_are_one_line_and_write_nothing(sales, options, message):
     assert [path.read_bytes() for path in sales.parent.iterdir()] == [before]
 
 
+def test_help_of_a_command():
+    result = run("forecast", "--help")
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert "--horizon" in result.stdout
+
+
 def test_info():
     torch.set_num_threads(3)
     lines = [" ".join(line.split()) for line in run("info").stdout.splitlines()]

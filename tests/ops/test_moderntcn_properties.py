@@ -110,7 +110,9 @@ def random_block(
     variables, width, ratio, kernel_sizes, norm_counts, mixes, probabilities=(0.0,) * 4
 ):
     channels = variables * width
-    kernels = [torch.randn(channels, 1, size) / size**0.5 + 0.3 for size in kernel_sizes]
+    kernels = [torch.randn(channels, 1, size) / size**0.5 for size in kernel_sizes]
+    # A batch norm divides by the kernel's size, so one near zero would make the case ill-posed.
+    kernels = [kernel + 0.3 * kernel.sign() for kernel in kernels]
     norms = [
         random_norm(*pair) for pair in zip(norm_counts, (channels, channels, width), strict=True)
     ]

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 import tsfast
 from tests.support import (
@@ -89,6 +90,22 @@ def test_double_backward_moves_to_the_torch_back_end():
         assert_close(*pair)
     with pytest.raises(RuntimeError, match="no double backward"), tsfast.backend("numba"):
         output_and_gradients(gradient_penalty, inputs)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_forward_mode_and_torch_func_move_to_the_torch_back_end():
+    x, *parameters = block_inputs()
+    direction = torch.randn_like(x)
+
+    def loss(x):
+        return every_op(x, *parameters).square().sum()
+
+    leaf = x.clone().requires_grad_()
+    (expected,) = torch.autograd.grad(loss(leaf), leaf)
+    assert_close(torch.func.grad(loss)(x), expected)
+    with forward_ad.dual_level():
+        tangent = forward_ad.unpack_dual(loss(forward_ad.make_dual(x, direction))).tangent
+    assert_close(tangent, (expected * direction).sum(), 1e-4)
 
 
 def test_compiles_to_one_graph_whatever_the_periods(each_backend_once):

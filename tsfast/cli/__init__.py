@@ -8,14 +8,16 @@ import click
 from tsfast.cli.forecast import forecast
 from tsfast.cli.info import info
 
+_USER_ERRORS = (ValueError, OSError, FloatingPointError, ImportError, MemoryError, RuntimeError)
+
 
 class _OneLineErrors(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except BrokenPipeError:
-            raise  # click ends quietly when a reader such as `head` has had enough.
-        except (ValueError, OSError, FloatingPointError, ImportError, MemoryError) as error:
+        except (BrokenPipeError, click.exceptions.Exit, click.Abort):
+            raise  # click ends these quietly.
+        except _USER_ERRORS as error:
             raise click.ClickException(" ".join(str(error).split()) or repr(error)) from error
 
 

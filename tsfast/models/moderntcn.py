@@ -22,10 +22,11 @@ from tsfast.nn.batch_norm import apply_norm
 from tsfast.nn.decomposition import moving_average
 from tsfast.nn.dropout import Dropout
 from tsfast.nn.heads import FlattenHead, WideLinear
+from tsfast.nn.large_kernel import LargeKernelConv
 from tsfast.nn.normalisation import standardise_observed
 from tsfast.nn.patches import LinearPatches, NormalisedPatches, unseen_steps
 from tsfast.nn.revin import RevIN
-from tsfast.nn.tcn_block import LargeKernelConv, ModernTCNBlock
+from tsfast.nn.tcn_block import ModernTCNBlock
 from tsfast.nn.tcn_forecast import fused_forecast
 from tsfast.ops import tcn_forecast
 from tsfast.ops.checks import check_positive

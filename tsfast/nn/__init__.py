@@ -2,8 +2,9 @@
 
 from tsfast.nn.dropout import Dropout
 from tsfast.nn.embedding import DataEmbedding
+from tsfast.nn.large_kernel import DepthwiseConv1d
 from tsfast.nn.revin import RevIN
-from tsfast.nn.tcn_block import DepthwiseConv1d, ModernTCNBlock
+from tsfast.nn.tcn_block import ModernTCNBlock
 from tsfast.nn.times_block import Inception, TimesBlock
 
 __all__ = [

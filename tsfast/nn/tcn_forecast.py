@@ -7,9 +7,10 @@ from torch import Tensor, nn
 from tsfast.nn.batch_norm import norm_tensors
 from tsfast.nn.heads import FlattenHead, WideLinear
 from tsfast.nn.hooks import is_plain
+from tsfast.nn.large_kernel import DepthwiseConv1d
 from tsfast.nn.patches import NormalisedPatches
 from tsfast.nn.revin import RevIN
-from tsfast.nn.tcn_block import DepthwiseConv1d, ModernTCNBlock, block_parts, epsilons_of
+from tsfast.nn.tcn_block import ModernTCNBlock, block_parts, epsilons_of
 from tsfast.ops.checks import check_parameters
 from tsfast.ops.tcn_forecast import tcn_forecast
 

@@ -12,6 +12,7 @@ from types import ModuleType
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from tsfast import native
 
@@ -66,13 +67,16 @@ def requested_backend() -> str:
 
 def resolve(request: str, x: Tensor) -> str:
     """The back end for input `x`: the one requested or, for "auto", the fastest."""
-    fits_kernels = x.is_cpu and x.dtype is not torch.float64
+    obstacle = None
+    if not x.is_cpu or x.dtype is torch.float64:
+        obstacle = f"{x.dtype} on {x.device}: it computes in float32 on the CPU"
+    elif forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
+        obstacle = "forward-mode differentiation or torch.func"
     if request == "auto":
-        return _CPU_DEFAULT if fits_kernels else "torch"
-    if request in ("cpp", "numba") and not fits_kernels:
+        return "torch" if obstacle else _CPU_DEFAULT
+    if obstacle and request in ("cpp", "numba"):
         raise RuntimeError(
-            f"the {request} back end computes in float32 on the CPU, so it cannot serve "
-            f"{x.dtype} on {x.device}; use the torch back end or the default"
+            f"the {request} back end cannot serve {obstacle}; use torch or the default"
         )
     return request
 

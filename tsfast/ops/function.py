@@ -102,8 +102,8 @@ class Op:
             self.kernels[backend].backward(inputs, kept, gradient, slots, *options)
             return gradients
         # torch switches autograd off inside a registered op.
-        keys, include = torch.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
-        with include(keys.AutogradFunctionality, False), include(keys.ADInplaceOrView, False):
+        keys, exclude = torch.DispatchKey, torch._C._SetExcludeDispatchKeyGuard
+        with exclude(keys.AutogradFunctionality, False), exclude(keys.ADInplaceOrView, False):
             leaves = [t.detach().requires_grad_(w) for t, w in zip(inputs, wanted, strict=True)]
             with torch.no_grad():
                 found = _differentiate(self.composites[backend], leaves, options, gradient, wanted)
