@@ -15,7 +15,7 @@ AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mprefer-vector-width=512"]
 # No fast-math: NaN means "missing", and sums keep their order.
 FLAGS = ["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-fno-strict-aliasing"]
-FLAGS += ["-ffp-contract=fast", "-fno-math-errno", "-Wall", "-Wno-unknown-pragmas"]
+FLAGS += ["-ffp-contract=fast", "-fno-math-errno", "-Wall"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
@@ -47,8 +47,8 @@ class BuildPerInstructionSet(build_ext):
     def build_extensions(self) -> None:
         if self.has_openmp():
             for ext in self.extensions:
-                ext.extra_compile_args.append("-fopenmp")
-                ext.extra_link_args.append("-fopenmp")
+                ext.define_macros.append(("TSFAST_OPENMP", None))
+                ext.libraries.append("gomp")
         compile_serially = self.compiler.compile
 
         def compile_in_parallel(sources: list[str], output_dir: str, **options) -> list[str]:
@@ -63,15 +63,15 @@ class BuildPerInstructionSet(build_ext):
         super().build_extensions()
 
     def has_openmp(self) -> bool:
+        """Whether GNU's runtime, which torch uses on Linux, is there to link."""
         if sysconfig.get_platform().startswith("macosx"):
             return False  # A second OpenMP runtime beside torch's aborts the process there.
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.cpp")
-            source.write_text("#include <omp.h>\nint main() { return omp_get_max_threads(); }\n")
-            options = {"output_dir": folder, "extra_postargs": ["-fopenmp"]}
+            source.write_text("int main() {}\n")
             try:
-                objects = self.compiler.compile([str(source)], **options)
-                self.compiler.link_executable(objects, "probe", **options)
+                objects = self.compiler.compile([str(source)], folder)
+                self.compiler.link_executable(objects, "probe", folder, libraries=["gomp"])
             except (CCompilerError, ExecError):
                 return False
         return True

@@ -122,8 +122,10 @@ struct DotTile {
     for (int i = 0; i < Height; ++i) {
       const Vec sums = sum_each(total[i][0], total[i][1], total[i][2], total[i][3]);
       if (columns == Columns) {
-        using Four = float __attribute__((vector_size(16), aligned(4)));
-        *reinterpret_cast<Four*>(c[i]) += Four{sums[0], sums[1], sums[2], sums[3]};
+        float __attribute__((vector_size(16))) four;
+        std::memcpy(&four, c[i], sizeof four);
+        four += decltype(four){sums[0], sums[1], sums[2], sums[3]};
+        std::memcpy(c[i], &four, sizeof four);
       } else {
         store(c[i], load(c[i], columns) + sums, columns);
       }

@@ -6,8 +6,11 @@
 #include <exception>
 #include <vector>
 
-#ifdef _OPENMP
-#include <omp.h>
+#ifdef TSFAST_OPENMP
+// GNU OpenMP's stable entry points. torch's threads belong to that runtime, and a pragma would give
+// a Clang build a second pool that fights them for the cores.
+extern "C" void GOMP_parallel(void (*)(void*), void* data, unsigned threads, unsigned flags);
+extern "C" int omp_get_thread_num();
 #endif
 
 namespace tsfast {
@@ -22,11 +25,14 @@ thread_local int team_size = 1;
 bool forked = false;
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
-int thread_number() {
-#ifdef _OPENMP
-  return omp_get_thread_num();
+// Calls work(thread number) on every thread of a team.
+template <class Work>
+void open_team([[maybe_unused]] int threads, Work work) {
+#ifdef TSFAST_OPENMP
+  const auto enter = [](void* erased) { (*static_cast<Work*>(erased))(omp_get_thread_num()); };
+  GOMP_parallel(enter, &work, threads, 0);
 #else
-  return 0;
+  work(0);
 #endif
 }
 
@@ -38,7 +44,7 @@ struct alignas(64) Queue {
 }  // namespace
 
 bool has_threads() {
-#ifdef _OPENMP
+#ifdef TSFAST_OPENMP
   return !forked;
 #else
   return false;
@@ -71,11 +77,10 @@ void detail::run_ranges(Index count, Index cycles_each, void (*call)(void*, Inde
   std::atomic<bool> failed{false};
   std::exception_ptr failure;
   // Always the whole team: libgomp rebuilds its pool whenever the size changes.
-#pragma omp parallel num_threads(threads)
-  {
+  open_team(threads, [&](int own) {
     const Team alone(1);
     try {
-      for (int own = thread_number(), turn = 0; turn < threads; ++turn) {
+      for (int turn = 0; turn < threads; ++turn) {
         Queue& queue = queues[(own + turn) % threads];
         for (Index at; (at = queue.next.fetch_add(grain, std::memory_order_relaxed)) < queue.end;)
           call(body, at, std::min(at + grain, queue.end));
@@ -83,7 +88,7 @@ void detail::run_ranges(Index count, Index cycles_each, void (*call)(void*, Inde
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }
-  }
+  });
   if (failure) std::rethrow_exception(failure);
 }
 
