@@ -37,8 +37,8 @@ void multiply_strip(Index rows, Index width, Index depth, Strided<const float> a
 // The threads share the rows out, unless those are too few to pay for each reading all the weights.
 Index count_row_parts(const Linear& l) {
   const Index threads = Team::size();
-  return l.rows < 24 * threads ? ceil_div(l.rows + 1, kRows)
-                               : ceil_div(l.rows, kRows * threads) * threads;
+  return l.rows < 8 * threads ? ceil_div(l.rows + 1, kRows)
+                              : ceil_div(l.rows, kRows * threads) * threads;
 }
 
 }  // namespace

@@ -93,16 +93,19 @@ def _split(inputs: Tensors, counts: list[int]) -> tuple[Tensors, Layer, Layer]:
 
 def _reference(inputs: Tensors, counts: list[int], frozen: bool) -> Tensors:
     (x, periods, amplitudes), first, second = _split(inputs, counts)
-    branches = []
-    for column in periods.unbind(1):
-        y = torch.zeros_like(x)
-        for period in column.unique().tolist():
-            with backend("reference"):
-                hidden = F.gelu(inception.reference(fold(x[column == period], period), first))
-                result = unfold(inception.reference(hidden, second), x.shape[1])
-            y[column == period] = result.to(y.dtype)
-        branches.append(y)
-    return [x + (torch.stack(branches, -1) * amplitudes.softmax(1)[:, None, None]).sum(-1)]
+
+    def branch(samples: Tensor, period: int) -> Tensor:
+        with backend("reference"):
+            hidden = F.gelu(inception.reference(fold(samples, period), first))
+            return unfold(inception.reference(hidden, second), x.shape[1])
+
+    def each_at_its_period(column: list[int]) -> Tensor:
+        if len(set(column)) <= 1:
+            return branch(x, max(column, default=1))
+        return torch.cat([branch(x[i : i + 1], period) for i, period in enumerate(column)])
+
+    branches = torch.stack([each_at_its_period(column) for column in periods.T.tolist()], -1)
+    return [x + (branches * amplitudes.softmax(1)[:, None, None]).sum(-1)]
 
 
 def _merged(convolve: Convolve) -> Callable[..., Tensors]:
