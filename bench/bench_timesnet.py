@@ -36,6 +36,10 @@ def expected_output(case, pooled):
     return harness.inference(case.model(pooled), case.batches(), "torch")()
 
 
+def is_pooled(case, contender):
+    return not case.per_sample or contender not in ("tsfast", "numba", "merged")
+
+
 def prepared(case, contender, pooled, threads):
     batches = case.batches()
     if contender in harness.ENGINES:
@@ -51,7 +55,7 @@ def prepared(case, contender, pooled, threads):
     ids=str,
 )
 def test_timesnet(measure, threads, case, contender):
-    pooled = not case.per_sample or contender not in ("tsfast", "numba", "merged")
+    pooled = is_pooled(case, contender)
     table = "TimesNet-training" if case.backward else "TimesNet-inference"
     run, expected = prepared(case, contender, pooled, threads), expected_output(case, pooled)
     measure(table, str(case), contender, run, expected, target=CASES[case][1])

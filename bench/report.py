@@ -49,6 +49,9 @@ def ratio(row, name, rival):
 def targets(records):
     most = max(record.get("threads", 1) for record in records)
     rows = by_row([r for r in records if r.get("target")], "table", "case", "threads")
+    for paired in (record for record in records if record["table"] == "in turn"):
+        row = rows[paired["of"], paired["case"], paired["threads"]]
+        row.update({name: row[name] | {"ms": ms} for name, ms in paired["times"].items()})
     cells = []
     for (table, case, threads), row in rows.items():
         for rival, goal in row["tsfast"]["target"].items() if threads == most else ():

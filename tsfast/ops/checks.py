@@ -27,8 +27,10 @@ def check_input(x: Tensor, *axes: str, name: str = "x") -> None:
 
 def check_parameters(x: Tensor, parameters: Sequence[Tensor]) -> None:
     """The parameters lie on the input's device and, outside autocast, have its dtype."""
-    dtype, device = x.dtype, x.device
+    dtype, device, on_cpu = x.dtype, x.device, x.is_cpu
     for parameter in parameters:
+        if on_cpu and parameter.is_cpu and parameter.dtype is dtype:
+            continue
         if parameter.device != device:
             raise ValueError(f"the input is on {device} but a parameter is on {parameter.device}")
         if parameter.dtype is not dtype and not (
