@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
+SUITES ?= bench
 CSRC := $(shell find csrc -type f)
 # Where there is a compiler, a failed build is an error and not a quiet move to Numba.
 export TSFAST_REQUIRE_EXTENSION := $(shell command -v $(firstword $(CXX)))
@@ -40,8 +41,8 @@ sanitize: .venv/built
 bench: .venv/built .venv-peers/installed
 	mkdir -p out
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE CI=true \
-		$(PEERS)/python -m pytest bench --benchmark-quiet --benchmark-json out/bench.json
-	$(PEERS)/python -m bench.report out/bench.json docs/performance.md
+		$(PEERS)/python -m pytest $(SUITES) --benchmark-quiet --benchmark-json out/bench.json
+	$(PEERS)/python -m bench.report out/bench.json docs/*.md
 
 clean:
 	rm -rf build out tsfast/native/*.so .venv/built

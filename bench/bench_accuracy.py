@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 
-from tests.support import shared
+from tests.folders import shared
 from tsfast.evaluation import evaluate_long_term
 
 

@@ -9,7 +9,8 @@ from torch import nn
 from torch.nn import functional as F
 
 import tsfast
-from tests.support import Golden, shared
+from tests.folders import shared
+from tests.support import Golden
 from tsfast.data.table import as_table
 from tsfast.evaluation.long_term import split
 from tsfast.models import TimesNet

@@ -46,6 +46,11 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
     return call
 
 
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A part of several kernels."""
+    return numba.njit(function, inline="always", error_model="numpy")
+
+
 def in_parallel(run: Callable[..., None], *arguments: Any, work: int, threads: int) -> None:
     """Calls `run(*arguments, part, parts)` for each part of the work."""
     parts = min(threads, 1 + work // _SERIAL_WORK)

@@ -48,6 +48,12 @@ def each_backend_once(request, monkeypatch):
     yield from _serve_from(request.param, monkeypatch)
 
 
+@pytest.fixture(params=CPP + OTHERS[:1])
+def cpu_kernels(request, monkeypatch):
+    """The back ends that work without torch."""
+    yield from _serve_from(request.param, monkeypatch)
+
+
 @pytest.fixture(params=CPP)
 def cpp(request, monkeypatch):
     yield from _serve_from(request.param, monkeypatch)

@@ -5,23 +5,14 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
-import pytest
 import torch
 from safetensors import safe_open
 
 import tsfast
+from tests.folders import ROOT, SHARED, shared
 
-ROOT = Path(__file__).parents[1]
-SHARED = Path(os.environ.get("TSFAST_SHARED", ROOT.parent / "shared"))
 TOLERANCE = 2e-5
-
-
-def shared(path):
-    if not SHARED.is_dir():
-        pytest.skip(f"no golden files or data at {SHARED}; set TSFAST_SHARED")
-    return SHARED / path
 
 
 @dataclass

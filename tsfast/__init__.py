@@ -7,14 +7,20 @@ if TYPE_CHECKING:
     from tsfast import evaluation, models, nn, ops
     from tsfast.data.files import read
     from tsfast.estimators.forecaster import Forecaster
+    from tsfast.estimators.forest.time_series_forest import TimeSeriesForest
+    from tsfast.estimators.forest.tsbf import TSBF
+    from tsfast.estimators.saving import load
     from tsfast.integrations import accelerate, restore
-    from tsfast.ops.dispatch import backend
+    from tsfast.native.backends import backend
 
 __all__ = [
+    "TSBF",
     "Forecaster",
+    "TimeSeriesForest",
     "accelerate",
     "backend",
     "evaluation",
+    "load",
     "models",
     "nn",
     "ops",
@@ -25,8 +31,11 @@ __all__ = [
 # Loaded on first use: most of them import torch, which takes most of a second.
 _HOMES = {
     "Forecaster": "tsfast.estimators.forecaster",
+    "TSBF": "tsfast.estimators.forest.tsbf",
+    "TimeSeriesForest": "tsfast.estimators.forest.time_series_forest",
     "accelerate": "tsfast.integrations",
-    "backend": "tsfast.ops.dispatch",
+    "backend": "tsfast.native.backends",
+    "load": "tsfast.estimators.saving",
     "read": "tsfast.data.files",
     "restore": "tsfast.integrations",
 }

@@ -5,7 +5,7 @@ import pytest
 import torch
 from click.testing import CliRunner
 
-from tests.support import shared
+from tests.folders import shared
 from tsfast import native
 from tsfast.cli import main
 

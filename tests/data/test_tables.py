@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 
 import tsfast
-from tests.support import Golden, shared
+from tests.folders import shared
+from tests.support import Golden
+from tsfast.data.atomic import replacing
 from tsfast.data.calendar import calendar_features
-from tsfast.data.files import replacing
 from tsfast.data.table import as_table
 
 CLEAN = "date,a,b\n2024-01-30,1,10\n2024-01-31,2,20\n2024-02-01,3,30\n2024-02-02,4,40\n"

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from tests.folders import shared
 from tests.models.test_timesnet import from_golden
-from tests.support import Golden, shared
+from tests.support import Golden
 from tsfast.data.table import as_table
 from tsfast.evaluation.long_term import score, split
 from tsfast.training import predictions

@@ -13,6 +13,7 @@ from tests.support import (
     output_and_gradients,
 )
 from tsfast import ops
+from tsfast.native.backends import available_backends
 from tsfast.ops import function
 
 
@@ -48,6 +49,7 @@ def op_cases():
         "standardise": ([x], 1e-5),
         "embed_patches": ([image[0], torch.randn(6, 3), *torch.randn(3, 6).unbind()], 2, 1e-5),
         "tcn_block": (tcn_inputs(), [1, 2, 1, 2, 2, 4, 4], [1e-5] * 3, [0.2] * 4, True),
+        "window_features": ([x[0], torch.tensor([[0, 3], [1, 2], [1, 3]])],),
         "mix_periods": ([x, periods, torch.rand(3, 2), *parameters], [2, 2, 2], False),
     }
 
@@ -58,7 +60,7 @@ def op_cases():
         (name, backend)
         for name, op in function._OPS.items()
         for backend in (*op.kernels, *op.composites)
-        if backend in ops.dispatch.available_backends()
+        if backend in available_backends()
     ],
 )
 def test_opcheck(name, backend_name):

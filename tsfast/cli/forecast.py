@@ -34,7 +34,8 @@ def forecast(
     if plot:
         check_plot_format(plot)
 
-    from tsfast.data.files import replacing, write_csv
+    from tsfast.data.atomic import replacing
+    from tsfast.data.files import write_csv
     from tsfast.data.table import as_table
 
     table = as_table(file)

@@ -8,9 +8,10 @@ def info() -> None:
 
     import tsfast
     from tsfast import native
-    from tsfast.ops import dispatch
+    from tsfast.native.backends import available_backends, requested_backend
+    from tsfast.ops.dispatch import resolve
 
-    in_use = dispatch.resolve(dispatch.requested_backend(), torch.empty(0))
+    in_use = resolve(requested_backend(), torch.empty(0))
     threads = str(torch.get_num_threads())
     instructions = "none: the C++ extension was not built"
     if native.instruction_sets():
@@ -21,7 +22,7 @@ def info() -> None:
     rows = {
         "tsfast": tsfast.__version__,
         "torch": torch.__version__,
-        "back end": f"{in_use} (available: {', '.join(dispatch.available_backends())})",
+        "back end": f"{in_use} (available: {', '.join(available_backends())})",
         "instruction set": instructions,
         "threads": threads,
     }

@@ -2,10 +2,7 @@
 
 import os
 import re
-import tempfile
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
@@ -58,19 +55,3 @@ def write_csv(frame: pd.DataFrame, target: Path | TextIO) -> None:
 
     text = {name: frame[name].map(as_text) for name in frame.select_dtypes(["object", "string"])}
     frame.assign(**text).rename(columns=as_text).to_csv(target, index=False)
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only once the writing has succeeded."""
-    target = Path(path)
-    if target.exists() and not target.is_file():  # A device or pipe must not be replaced.
-        yield target
-        return
-    target = target.resolve()
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".tsfast-") as folder:
-        temporary = Path(folder, target.name)
-        yield temporary
-        if target.exists():
-            temporary.chmod(target.stat().st_mode)
-        temporary.replace(target)

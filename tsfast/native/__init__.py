@@ -1,7 +1,7 @@
 """Loads the C++ extension for the best instruction set. Imports no torch.
 
-The kernels take C-contiguous float32 and int64 NumPy arrays or CPU tensors, write into outputs that
-the caller allocates, and take a thread count as their last argument.
+The kernels take C-contiguous NumPy arrays or CPU tensors, write into outputs that the caller
+allocates, and take a thread count as their last argument.
 """
 
 import os

@@ -6,6 +6,7 @@ from tsfast.ops.folding import fold, unfold
 from tsfast.ops.inception import inception_conv2d
 from tsfast.ops.mixing import times_block
 from tsfast.ops.periods import select_periods
+from tsfast.ops.windows import window_features
 
 __all__ = [
     "depthwise_conv1d",
@@ -15,4 +16,5 @@ __all__ = [
     "select_periods",
     "times_block",
     "unfold",
+    "window_features",
 ]

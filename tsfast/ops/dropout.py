@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from tsfast import native
+from tsfast.native.backends import numba_kernels
 from tsfast.ops.checks import check_floating, check_probability
-from tsfast.ops.dispatch import numba_kernels
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty_like, like_input
 
 

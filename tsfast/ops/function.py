@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from tsfast.native import buffers
-from tsfast.ops.dispatch import requested_backend, resolve
+from tsfast.native.backends import requested_backend
+from tsfast.ops.dispatch import resolve
 
 Tensors = list[Tensor]
 Gradients = list[Tensor | None]
@@ -35,7 +36,8 @@ class Op:
     Only the first output is differentiable. `allocate(inputs, *options)` makes the empty outputs,
     whose shapes never depend on the data; a composite may leave out those that only serve a kernel.
     The backward pass gets the outputs that `keep` selects. An op that is `linear` in its first
-    input has no need of that input's values there, so they are not kept.
+    input has no need of that input's values there, so they are not kept. With `float64`, its
+    kernels take that dtype as well.
     """
 
     def __init__(
@@ -47,9 +49,10 @@ class Op:
         composites: Mapping[str, Callable[..., Tensors]],
         keep: slice = slice(0),
         linear: bool = False,
+        float64: bool = False,
     ) -> None:
         self.name, self.allocate, self.keep, self.linear = name, allocate, keep, linear
-        self.kernels, self.composites = dict(kernels), dict(composites)
+        self.kernels, self.composites, self.float64 = dict(kernels), dict(composites), float64
         settings = f"str backend, {options}" if options else "str backend"
         self.forward = _register(
             f"{name}(Tensor[] inputs, {settings}) -> Tensor[]",
@@ -66,7 +69,7 @@ class Op:
 
     def __call__(self, inputs: Tensors, *options: Any, backend: str | None = None) -> Tensors:
         request = backend or requested_backend()
-        name = resolve(request, inputs[0])
+        name = resolve(request, inputs[0], self.float64)
         if name in self.composites:
             # Composites may branch on data, so a tracer gets the registered op in their place.
             if not (torch.compiler.is_compiling() or torch.jit.is_tracing()):

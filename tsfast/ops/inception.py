@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from tsfast import native
+from tsfast.native.backends import numba_kernels
 from tsfast.ops.checks import check_input, check_parameters
-from tsfast.ops.dispatch import numba_kernels
 from tsfast.ops.folding import transpose_cpp
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, like_input, wanted_or_scratch
 

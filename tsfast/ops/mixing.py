@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from tsfast import native
+from tsfast.native.backends import backend
 from tsfast.ops import inception
-from tsfast.ops.dispatch import backend
 from tsfast.ops.folding import fold, unfold
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty, like_input, wanted_or_scratch
 from tsfast.ops.inception import Convolve, Layer

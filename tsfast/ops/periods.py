@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from tsfast import native
+from tsfast.native.backends import numba_kernels
 from tsfast.ops.checks import as_count, check_input
-from tsfast.ops.dispatch import numba_kernels
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, at_least_float32
 
 NOISE_FLOOR = 1e-5

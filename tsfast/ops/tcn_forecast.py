@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from tsfast import native
-from tsfast.ops.dispatch import requested_backend, resolve
+from tsfast.native.backends import requested_backend
+from tsfast.ops.dispatch import resolve
 from tsfast.ops.function import Tensors
 from tsfast.ops.tcn_block import BlockParts
 

@@ -1,0 +1,1 @@
+"""Random forests on window features, with the signatures of pyts. Imports no torch."""
