@@ -50,16 +50,22 @@ def _scan(x: NDArray, plan: NDArray, at: int, reciprocal: NDArray, outwards: NDA
 
 
 @inlined
-def _merged(pivot: int, start: int, end: int, reciprocal: NDArray, outwards: NDArray) -> tuple:
-    total, squares, products = outwards[end - 1, 0], outwards[end - 1, 1], outwards[end - 1, 2]
-    before, after = pivot - start, end - pivot
-    if before > 0:
-        step = total * reciprocal[after] - outwards[start, 0] * reciprocal[before]
-        pairs = float(before) * after
-        total += outwards[start, 0]
-        squares += outwards[start, 1] + step * step * (pairs * reciprocal[end - start])
-        products += step * (0.5 * pairs) - outwards[start, 2]
-    return total, squares, products
+def _merged(left: tuple, right: tuple, before: int, after: int, per: tuple) -> tuple:
+    """`per` holds the reciprocals of `before`, of `after` and of their sum."""
+    if before == 0:
+        return right
+    step, pairs = right[0] * per[1] - left[0] * per[0], float(before) * after
+    squares = left[1] + right[1] + step * step * (pairs * per[2])
+    return left[0] + right[0], squares, right[2] - left[2] + step * (0.5 * pairs)
+
+
+@inlined
+def _moments(pivot: int, start: int, end: int, reciprocal: NDArray, outwards: NDArray) -> tuple:
+    """Has no branch, since one would make Numba count references to the arrays."""
+    left = outwards[start, 0], outwards[start, 1], outwards[start, 2]
+    right = outwards[end - 1, 0], outwards[end - 1, 1], outwards[end - 1, 2]
+    per = reciprocal[pivot - start], reciprocal[end - pivot], reciprocal[end - start]
+    return _merged(left, right, pivot - start, end - pivot, per)
 
 
 @inlined
@@ -78,7 +84,7 @@ def _features(x: NDArray, plan: NDArray, out: NDArray, part: int, parts: int) ->
                 if at == stop:
                     stop = _scan(series, plan, at, reciprocal, outwards)[0]
                 pivot, start, end = plan[at, 0], plan[at, 1], plan[at, 2]
-                total, squares, products = _merged(pivot, start, end, reciprocal, outwards)
+                total, squares, products = _moments(pivot, start, end, reciprocal, outwards)
                 column = 3 * (channel * len(plan) + plan[at, 3])
                 out[row, column] = series[pivot] + total * reciprocal[end - start]
                 out[row, column + 1] = np.sqrt(squares * reciprocal[end - start])
@@ -101,7 +107,7 @@ def _backward(
             ends[first : last + 1] = 0
             for window in range(at, stop):
                 start, end, column = plan[window, 1], plan[window, 2], 3 * plan[window, 3]
-                total, squares, _ = _merged(pivot, start, end, reciprocal, outwards)
+                total, squares, _ = _moments(pivot, start, end, reciprocal, outwards)
                 n = end - start
                 per_value = gradient[row, column + 1] / np.sqrt(squares * n) if squares else 0.0
                 per_step = gradient[row, column + 2] * _per_time_spread(float(n))

@@ -38,7 +38,8 @@ class Forest {
   void apply(const ForestInput& input, Index* out) const;
 
  private:
-  // Siblings are neighbours. In a leaf, `left` is the complement of the number of its ballot.
+  // Siblings are neighbours. A leaf is its own left child, and its threshold is a NaN, which
+  // nothing exceeds, with the number of its ballot in the low bits.
   struct Node {
     double threshold;
     std::int32_t offset, left;
@@ -52,7 +53,8 @@ class Forest {
   void walk(const ForestInput& input, Arrive arrive) const;
 
   Index trees_, features_, classes_;
-  Buffer<Node> nodes_;  // The roots come first.
+  Buffer<Node> nodes_;         // The roots come first.
+  std::vector<Index> starts_;  // Where each tree's other nodes start.
   std::vector<std::int32_t> numbers_;
   // Ballots under `classes_` are a whole vote for that class; the others are ranges of `votes_`.
   std::vector<Index> ballots_{0};
