@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from bench.memory import in_fresh_process
 
 import tsfast
 from bench.forest_cases import GENERATED, data, fit_growth, forest
+from bench.memory import in_fresh_process
 from tests.series import COMPLETE_UCR, noisy_waves
 
 SETS = [*COMPLETE_UCR, *GENERATED]

@@ -100,6 +100,20 @@ def speed_ups(records):
     return markdown(["ms", "threads", rival, *ours], cells)
 
 
+def gpu_times(records):
+    """Milliseconds, with the speed-up over the plain layers."""
+    names = list(dict.fromkeys(r["contender"] for r in records))
+
+    def cell(row, name):
+        gain = f" ({ratio(row, name, 'plain')})" if "plain" in row and name != "plain" else ""
+        return figure(row[name]["ms"]) + gain if name in row else ""
+
+    cells = [
+        [case, *(cell(row, n) for n in names)] for (case,), row in by_row(records, "case").items()
+    ]
+    return markdown([f"ms on an {records[0]['device']}", *names], cells)
+
+
 def figures(records):
     """A table whose rows come whole, as {column: value}."""
     columns = list(dict.fromkeys(name for record in records for name in record["row"]))
@@ -123,7 +137,7 @@ def main(run_path, *pages):
     def section(match):
         name = match[1]
         own = [record for record in records if record["table"] == name]
-        if name == "machine":
+        if name == "machine" and not any(r["table"].startswith("gpu") for r in records):
             body = machine(run)
         elif name == "targets" and any(record.get("target") for record in records):
             body = targets(records)
@@ -131,6 +145,8 @@ def main(run_path, *pages):
             return match[0]
         elif "row" in own[0]:
             body = figures(own)
+        elif name.startswith("gpu"):
+            body = gpu_times(own)
         elif name.startswith("forest"):
             body = speed_ups(own)
         else:

@@ -23,7 +23,10 @@ class Golden:
     @classmethod
     def load(cls, name):
         with safe_open(shared(f"golden/{name}.safetensors"), "pt") as file:
-            return cls({key: file.get_tensor(key) for key in list(file.keys())}, file.metadata())
+            device = torch.get_default_device()
+            return cls(
+                {k: file.get_tensor(k).to(device) for k in list(file.keys())}, file.metadata()
+            )
 
     def under(self, prefix):
         return {k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)}
@@ -37,10 +40,15 @@ def golden_names(folder, pattern="*"):
     return [f"{folder}/{path.stem}" for path in found] or [f"{folder}/absent"]
 
 
+def is_interpreted(backend):
+    """Triton's interpreter is thousands of times slower than any real back end."""
+    return backend == "triton" and not torch.cuda.is_available()
+
+
 def assert_close(found, expected, tolerance=TOLERANCE, name=""):
     assert found.shape == expected.shape, name
     if expected.numel():
-        error = (found.double() - expected.double()).abs().max().item()
+        error = (found.double() - expected.to(found.device, torch.float64)).abs().max().item()
         assert error <= tolerance * max(1, expected.abs().max().item()), f"{name}: off by {error}"
 
 
@@ -57,8 +65,8 @@ def assert_golden_gradients(golden, module, output, inputs):
 def output_and_gradients(function, tensors):
     leaves = [t.detach().requires_grad_() for t in tensors]
     output = function(*leaves)
-    cotangent = torch.randn(output.shape, generator=torch.Generator().manual_seed(1))
-    return [output, *torch.autograd.grad(output, leaves, cotangent.to(output.dtype))]
+    cotangent = torch.randn(output.shape, generator=torch.Generator().manual_seed(1), device="cpu")
+    return [output, *torch.autograd.grad(output, leaves, cotangent.to(output))]
 
 
 def assert_matches_reference(function, *tensors, cancelling=False):

@@ -122,10 +122,11 @@ def test_tracing_freezes_nothing_of_its_example(name):
 
 
 @every_model
+@pytest.mark.not_interpreted
 def test_autocast_trains(each_backend_once, name):
     model = SMALL[name](dropout=0.0, **{"top_k": 1} if name == "timesnet" else {}).train()
     x = windows(8, 8)
-    with torch.autocast("cpu"):
+    with torch.autocast(torch.get_default_device().type, torch.bfloat16):
         output = model(x)
     assert_close(output, model(x), 0.05)
     output.square().sum().backward()

@@ -2,7 +2,13 @@ import pytest
 import torch
 from torch import nn
 
-from tests.support import Golden, assert_close, assert_golden_gradients, golden_names
+from tests.support import (
+    Golden,
+    assert_close,
+    assert_golden_gradients,
+    golden_names,
+    is_interpreted,
+)
 from tsfast import models
 from tsfast.models import TimesNet
 
@@ -30,6 +36,8 @@ def small(task="forecast", **options):
 
 @pytest.mark.parametrize("name", [n for n in golden_names("timesnet") if "/block_" not in n])
 def test_golden(backend, name):
+    if is_interpreted(backend) and name.endswith(("trained", "96_96")):
+        pytest.skip("too large for Triton's interpreter")
     golden = Golden.load(name)
     model, given = from_golden(golden, periods="batch"), golden.under("input.")
     x, marks, mask = given["x_enc"].requires_grad_(), given.get("x_mark_enc"), given.get("mask")
@@ -41,6 +49,7 @@ def test_golden(backend, name):
         assert_golden_gradients(golden, model, output, {"x_enc": x})
 
 
+@pytest.mark.not_interpreted
 @torch.no_grad()
 def test_eval_mode_equals_the_authors_code_at_batch_size_one(each_backend_once):
     golden = Golden.load("timesnet/etth1_trained")

@@ -1,7 +1,5 @@
 """ModernTCN's ops on every back end against float64, on random shapes and memory layouts."""
 
-from itertools import islice
-
 import pytest
 import torch
 from hypothesis import assume, given
@@ -9,13 +7,18 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 import tsfast
+from tests.ops.cases import random_block, random_norm, with_constants
 from tests.ops.test_properties import laid_out, layouts, seeds, widths
-from tests.support import assert_close, assert_matches_reference, output_and_gradients
+from tests.support import (
+    assert_close,
+    assert_matches_reference,
+    is_interpreted,
+    output_and_gradients,
+)
 from tsfast import ops
 from tsfast.ops.linear import wide_linear
 from tsfast.ops.patches import embed_patches
 from tsfast.ops.standardise import standardise_channels
-from tsfast.ops.tcn_block import BlockParts, tcn_block
 
 pytestmark = [pytest.mark.sanitize, pytest.mark.filterwarnings("ignore:Using padding='same'")]
 
@@ -26,6 +29,7 @@ sizes = st.one_of(st.integers(1, 9), st.integers(1, 80))
 
 @given(seeds, batches, widths, lengths, sizes, st.booleans(), layouts)
 def test_depthwise_conv1d(backend, seed, batch, channels, length, size, biased, layout):
+    assume(not is_interpreted(backend) or batch * channels * length * size < 300_000)
     torch.manual_seed(seed)
     tensors = [torch.randn(batch, channels, length), torch.randn(channels, 1, size)]
     tensors = [laid_out(t, layout) for t in tensors + [torch.randn(channels)] * biased]
@@ -64,22 +68,6 @@ def test_standardise(backend, seed, batch, length, channels, layout):
     assert_close(deviation, ((x - mean).double().square().mean(1, keepdim=True) + 1e-5).sqrt())
 
 
-def random_norm(count, channels):
-    """As many tensors as `tsfast.ops.batch_norm` gives a meaning to."""
-    return [torch.rand(channels) + 0.5 for _ in range(count)]
-
-
-def with_constants(norms, function):
-    """`function` of the norms' weights and biases alone: given statistics have no gradient."""
-
-    def call(x, *tensors):
-        rest = iter(tensors)
-        whole = [[*islice(rest, len(n[:2])), *(t.to(x.dtype) for t in n[2:])] for n in norms]
-        return function(x, whole, list(rest))
-
-    return call, [t for norm in norms for t in norm[:2]]
-
-
 @given(
     seeds,
     st.integers(2, 6),
@@ -106,32 +94,6 @@ def test_embed_patches(
     assert_matches_reference(function, x, *norm_tensors, weight, cancelling=kind == 2)
 
 
-def random_block(
-    variables, width, ratio, kernel_sizes, norm_counts, mixes, probabilities=(0.0,) * 4
-):
-    channels = variables * width
-    kernels = [torch.randn(channels, 1, size) / size**0.5 for size in kernel_sizes]
-    # A batch norm divides by the kernel's size, so one near zero would make the case ill-posed.
-    kernels = [kernel + 0.3 * kernel.sign() for kernel in kernels]
-    norms = [
-        random_norm(*pair) for pair in zip(norm_counts, (channels, channels, width), strict=True)
-    ]
-    layers = []
-    for inputs in (width, variables)[: 1 + mixes]:
-        for rows, depth in ((channels * ratio, inputs), (channels, inputs * ratio)):
-            layers += torch.randn(rows, depth, 1) / depth**0.5, torch.randn(rows)
-
-    def block(x, norms, rest):
-        taps, linear = rest[: len(kernels)], rest[len(kernels) :]
-        parts = BlockParts(taps[:1], norms[0], taps[1:], *norms[1:], linear[:4], linear[4:])
-        torch.manual_seed(3)
-        y, statistics = tcn_block(x, parts, [1e-5, 1e-3, 1e-4], list(probabilities))
-        return y if statistics is None else torch.cat([y.flatten(), statistics.flatten()])
-
-    function, norm_tensors = with_constants(norms, block)
-    return function, [*norm_tensors, *kernels, *layers]
-
-
 kinds = st.sampled_from([2, 4])
 structures = st.one_of(
     st.tuples(st.tuples(sizes, sizes), st.tuples(kinds, kinds, kinds)),
@@ -151,7 +113,9 @@ structures = st.one_of(
     layouts,
 )
 def test_tcn_block(backend, seed, batch, variables, width, tokens, ratio, structure, mixes, layout):
-    assume(batch * tokens * variables * width * ratio < 400_000)
+    assume(
+        batch * tokens * variables * width * ratio < (8000 if is_interpreted(backend) else 400_000)
+    )
     assume(batch * tokens >= 12 or 2 not in structure[1])  # Few values make a variance ill-posed.
     torch.manual_seed(seed)
     x = laid_out(torch.randn(batch, variables, width, tokens), layout)

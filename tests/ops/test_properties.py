@@ -5,7 +5,8 @@ import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from tests.support import assert_matches_reference, flat_block, flat_parameters
+from tests.series import random_windows
+from tests.support import assert_matches_reference, flat_block, flat_parameters, is_interpreted
 from tsfast import ops
 
 pytestmark = pytest.mark.sanitize
@@ -45,6 +46,7 @@ def has_near_tie(x, k, per_sample):
     layouts,
 )
 def test_select_periods(backend, seed, batch, length, channels, k, per_sample, layout):
+    assume(not is_interpreted(backend) or batch * length**2 < 200_000)
     torch.manual_seed(seed)
     x = laid_out(torch.randn(batch, length, channels), layout)
     assume(not has_near_tie(x, k, per_sample))
@@ -76,7 +78,9 @@ kernel_sizes = st.lists(
 
 @given(seeds, st.integers(1, 9), sides, sides, widths, widths, kernel_sizes, st.booleans(), layouts)
 def test_inception(backend, seed, batch, height, width, inputs, outputs, sizes, biased, layout):
+    assume(not is_interpreted(backend) or max(inputs, outputs) <= 32)
     assume(batch * height * width * inputs * outputs < 1_500_000)
+    assume(not is_interpreted(backend) or batch * height * width * max(map(max, sizes)) < 300)
     torch.manual_seed(seed)
     x = laid_out(torch.randn(batch, inputs, height, width), layout)
     weights = [laid_out(torch.randn(outputs, inputs, *size), layout) for size in sizes]
@@ -103,6 +107,7 @@ def test_times_block(
     backend, seed, batch, length, channels, hidden, kernels, k, per_sample, layout
 ):
     assume(batch * length * channels * hidden * kernels**2 < 6_000_000)
+    assume(not is_interpreted(backend) or batch * length * k * kernels**2 < 1000)
     torch.manual_seed(seed)
     x = laid_out(torch.randn(batch, length, channels), layout)
     assume(not has_near_tie(x, k, per_sample))
@@ -110,6 +115,7 @@ def test_times_block(
     assert_matches_reference(flat_block(k, per_sample), x, *parameters)
 
 
+@pytest.mark.not_interpreted
 @pytest.mark.parametrize(
     ("batch", "length", "channels", "hidden", "kernels"),
     [(150, 50, 3, 5, 3), (2, 2003, 2, 3, 6), (2, 12, 130, 140, 6)],
@@ -120,3 +126,10 @@ def test_times_block_at_sizes_that_take_other_paths(
 ):
     x = torch.randn(batch, length, channels)
     assert_matches_reference(flat_block(3), x, *flat_parameters(channels, hidden, kernels))
+
+
+@given(batch=st.integers(0, 19), length=st.integers(1, 70), count=st.integers(1, 40))
+def test_window_features(backend, batch, length, count):
+    windows = random_windows(count, length, seed=batch)
+    x = torch.randn(length, batch).T
+    assert_matches_reference(lambda x: ops.window_features(x, windows), x)

@@ -38,6 +38,7 @@ def op_cases():
     x, *parameters = block_inputs()
     weights, biases = inception_layer(3, 4, 2)
     image, periods = torch.randn(2, 3, 4, 5), torch.randint(2, 20, (3, 2))
+    tcn = tcn_inputs()
     return {
         "select_periods": ([x], 2, True),
         "transpose_resize": ([x], 3, 24),
@@ -45,10 +46,12 @@ def op_cases():
         "direct_conv2d": ([image, weights[1]],),
         "dropout": ([x, torch.tensor(2**40 + 5)], 0.3),
         "depthwise_conv1d": ([x, torch.randn(20, 1, 4), torch.randn(20)],),
+        "depthwise_branches": ([x, torch.randn(20, 1, 4), torch.randn(20, 1, 3)],),
+        "feed_forward": ([tcn[0], *tcn[9:13], torch.arange(2)], 2, [0.2, 0.3]),
         "wide_linear": ([x[0], torch.randn(5, 3), torch.randn(5)],),
         "standardise": ([x], 1e-5),
         "embed_patches": ([image[0], torch.randn(6, 3), *torch.randn(3, 6).unbind()], 2, 1e-5),
-        "tcn_block": (tcn_inputs(), [1, 2, 1, 2, 2, 4, 4], [1e-5] * 3, [0.2] * 4, True),
+        "tcn_block": (tcn, [1, 2, 1, 2, 2, 4, 4], [1e-5] * 3, [0.2] * 4, True),
         "window_features": ([x[0], torch.tensor([[0, 3], [1, 2], [1, 3]])],),
         "mix_periods": ([x, periods, torch.rand(3, 2), *parameters], [2, 2, 2], False),
     }
@@ -57,7 +60,7 @@ def op_cases():
 @pytest.mark.parametrize(
     ("name", "backend_name"),
     [
-        (name, backend)
+        pytest.param(name, backend, marks=[pytest.mark.triton] * (backend == "triton"))
         for name, op in function._OPS.items()
         for backend in (*op.kernels, *op.composites)
         if backend in available_backends()
@@ -65,10 +68,12 @@ def op_cases():
 )
 def test_opcheck(name, backend_name):
     op, (inputs, *options) = function._OPS[name], op_cases()[name]
+    if backend_name == "triton" and torch.cuda.is_available():
+        inputs = [t.cuda() for t in inputs]
     torch.library.opcheck(op.forward, (inputs, backend_name, *options))
     outputs = op.forward(inputs, backend_name, *options)
     kept, wanted = outputs[op.keep], [t.is_floating_point() for t in inputs]
-    gradient = torch.ones(()).expand_as(outputs[0])  # That of a sum, with no strides.
+    gradient = outputs[0].new_ones(()).expand_as(outputs[0])  # That of a sum, with no strides.
     torch.library.opcheck(op.backward, (inputs, kept, gradient, wanted, backend_name, *options))
 
 
@@ -128,11 +133,12 @@ def test_compiles_with_dynamic_shapes():
         assert_close(compiled(*inputs), every_op(*inputs))
 
 
+@pytest.mark.not_interpreted
 def test_autocast(each_backend_once):
     x, *parameters = block_inputs()
     x = x.bfloat16()  # As a preceding Linear would hand it over.
     expected = output_and_gradients(flat_block(2), [x.float(), *parameters])
-    with torch.autocast("cpu"):
+    with torch.autocast(x.device.type, torch.bfloat16):
         found = output_and_gradients(flat_block(2), [x, *parameters])
     assert found[0].dtype == torch.float32
     assert found[1].dtype == torch.bfloat16

@@ -19,12 +19,17 @@ def info() -> None:
         instructions = f"{native.instruction_set()} (available: {available})"
         if not native.kernels().has_threads():
             threads += " (the C++ kernels use 1: they were built without OpenMP)"
+    gpu = "none"
+    if torch.cuda.is_available():
+        name = resolve("auto", torch.empty(0, device="cuda"))
+        gpu = f"{torch.cuda.get_device_name()}, on the {name} back end"
     rows = {
         "tsfast": tsfast.__version__,
         "torch": torch.__version__,
         "back end": f"{in_use} (available: {', '.join(available_backends())})",
         "instruction set": instructions,
         "threads": threads,
+        "GPU": gpu,
     }
     for name, value in rows.items():
         click.echo(f"{name:<17}{value}")

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from tsfast.integrations.swap import Replacement, swap, unswap
+from tsfast.native.backends import backend
 
 # Shares of the largest magnitude. The tanh form of GELU, the subtlest edit in common use, differs
 # by more; gradients are longer sums, with more rounding in the host's own.
@@ -23,6 +24,7 @@ def find_difference(module: nn.Module, replacement: type[Replacement]) -> str | 
         torch.enable_grad(),
         torch.autocast("cpu", enabled=False),
         torch.device("cpu"),
+        backend("auto"),
     ):
         weights = {id(p): nn.Parameter(_random_like(p, generator)) for p in module.parameters()}
         buffers = {id(b): _random_buffer(b, generator) for b in module.buffers()}

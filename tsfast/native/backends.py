@@ -12,16 +12,17 @@ from types import ModuleType
 
 from tsfast import native
 
-BACKENDS = ("cpp", "numba", "torch", "reference")
+BACKENDS = ("triton", "cpp", "numba", "torch", "reference")
 CPU_KERNELS = ("cpp", "numba")
 
 _INSTALLED = {
+    "triton": find_spec("triton") is not None,
     "cpp": bool(native.instruction_sets()),
     "numba": find_spec("numba") is not None,
     "torch": True,
     "reference": True,
 }
-CPU_DEFAULT = next(name for name in BACKENDS if _INSTALLED[name])
+CPU_DEFAULT = next(name for name in (*CPU_KERNELS, "torch") if _INSTALLED[name])
 
 
 def available_backends() -> list[str]:
@@ -76,6 +77,11 @@ def numba_kernels(name: str) -> ModuleType:
     if not _INSTALLED["cpp"] and requested_backend() == "auto":
         _warn_of_fallback()
     return import_module(f"tsfast.kernels.{name}_numba")
+
+
+@cache
+def triton_kernels(name: str) -> ModuleType:
+    return import_module(f"tsfast.kernels.{name}_triton")
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from tsfast.nn.dropout import Dropout
 from tsfast.nn.embedding import DataEmbedding
+from tsfast.nn.graphs import Replayed
 from tsfast.nn.large_kernel import DepthwiseConv1d
 from tsfast.nn.revin import RevIN
 from tsfast.nn.tcn_block import ModernTCNBlock
@@ -13,6 +14,7 @@ __all__ = [
     "Dropout",
     "Inception",
     "ModernTCNBlock",
+    "Replayed",
     "RevIN",
     "TimesBlock",
 ]

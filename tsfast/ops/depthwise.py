@@ -1,11 +1,13 @@
 """Depthwise convolution over time, for kernels of any size."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from tsfast import native
-from tsfast.native.backends import numba_kernels
+from tsfast.native.backends import numba_kernels, triton_kernels
 from tsfast.ops.checks import check_input, check_parameters
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty_like, like_input
 
@@ -28,6 +30,13 @@ def depthwise_conv1d(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> T
 
 def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, backend: str | None = None) -> Tensor:
     return _op([x, weight] if bias is None else [x, weight, bias], backend=backend)[0]
+
+
+def convolve_each(x: Tensor, weights: Tensors, backend: str) -> Sequence[Tensor]:
+    """`x` convolved with each of several kernels, which `triton` does in one launch."""
+    if backend == "triton":
+        return _branches_op([x, *weights], backend=backend)[0].unbind()
+    return [convolve(x, weight, None, backend) for weight in weights]
 
 
 def taps_before(size: int) -> int:
@@ -93,10 +102,51 @@ def _numba_backward(inputs: Tensors, _: Tensors, gradient: Tensor, gradients: Gr
         torch.sum(gradient, (0, 2), out=of_bias)
 
 
+def _triton(inputs: Tensors, outputs: Tensors) -> None:
+    x, weight, bias = _split([t.contiguous() for t in inputs])
+    triton_kernels("depthwise").convolve(x, [weight], bias, outputs[0])
+
+
+def _triton_backward(inputs: Tensors, _: Tensors, gradient: Tensor, gradients: Gradients) -> None:
+    _triton_branches_backward(inputs[:2], [], gradient[None], gradients[:2])
+    if len(gradients) > 2 and gradients[2] is not None:
+        gradients[2].copy_(gradient.sum((0, 2), dtype=torch.float32))
+
+
+def _triton_branches(inputs: Tensors, outputs: Tensors) -> None:
+    x, *weights = [t.contiguous() for t in inputs]
+    triton_kernels("depthwise").convolve(x, weights, None, outputs[0])
+
+
+def _triton_branches_backward(
+    inputs: Tensors, _: Tensors, gradient: Tensor, gradients: Gradients
+) -> None:
+    x, *weights = [t.contiguous() for t in inputs]
+    kernels, gradient = triton_kernels("depthwise"), gradient.contiguous()
+    if gradients[0] is not None:
+        kernels.input_gradient(gradient, weights, gradients[0])
+    for own, of_weight in zip(gradient, gradients[1:], strict=True):
+        if of_weight is not None:
+            kernels.weight_gradient(x, own, of_weight)
+
+
+_branches_op = Op(
+    "depthwise_branches",
+    "",
+    lambda inputs: [inputs[0].new_empty((len(inputs) - 1, *inputs[0].shape))],
+    kernels={"triton": Kernel(_triton_branches, _triton_branches_backward, autocasts=True)},
+    composites={
+        "torch": lambda inputs: [torch.stack([_torch([inputs[0], w])[0] for w in inputs[1:]])]
+    },
+)
 _op = Op(
     "depthwise_conv1d",
     "",
     lambda inputs: [empty_like(inputs[0])],
-    kernels={"cpp": Kernel(_cpp, _cpp_backward), "numba": Kernel(_numba, _numba_backward)},
+    kernels={
+        "triton": Kernel(_triton, _triton_backward, autocasts=True),
+        "cpp": Kernel(_cpp, _cpp_backward),
+        "numba": Kernel(_numba, _numba_backward),
+    },
     composites={"torch": _torch, "reference": _reference},
 )

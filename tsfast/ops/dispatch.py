@@ -1,10 +1,17 @@
 """Which back end serves a tensor."""
 
+import os
+import shutil
+from functools import cache
+
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from tsfast.native.backends import CPU_DEFAULT, CPU_KERNELS
+from tsfast.native.backends import CPU_DEFAULT, available_backends
+
+_OLDEST_TRITON = (3, 6)
+_OLDEST_GPU = (8, 0)
 
 
 def resolve(request: str, x: Tensor, float64: bool = False) -> str:
@@ -12,15 +19,51 @@ def resolve(request: str, x: Tensor, float64: bool = False) -> str:
 
     `float64` says that the op's kernels take that dtype too.
     """
+    name = (CPU_DEFAULT if x.is_cpu else "triton") if request == "auto" else request
+    if name in ("torch", "reference"):
+        return name
     obstacle = None
-    if not x.is_cpu or (x.dtype is torch.float64 and not float64):
-        obstacle = f"{x.dtype} on {x.device}: it computes in float32 on the CPU"
+    if x.dtype is torch.float64 and not float64:
+        obstacle = "float64: it computes in float32"
     elif forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
         obstacle = "forward-mode differentiation or torch.func"
-    if request == "auto":
-        return "torch" if obstacle else CPU_DEFAULT
-    if obstacle and request in CPU_KERNELS:
-        raise RuntimeError(
-            f"the {request} back end cannot serve {obstacle}; use torch or the default"
-        )
-    return request
+    elif name == "triton":
+        obstacle = triton_obstacle(x.device)
+    elif not x.is_cpu:
+        obstacle = f"a tensor on {x.device}"
+    if obstacle and request != "auto":
+        raise RuntimeError(f"the {name} back end cannot serve {obstacle}; use torch or the default")
+    return "torch" if obstacle else name
+
+
+def triton_obstacle(device: torch.device) -> str | None:
+    return _probe_triton(device)
+
+
+# As `torch.compiler.assume_constant_result` does, without its second of imports.
+triton_obstacle._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+@cache
+def _probe_triton(device: torch.device) -> str | None:
+    interpreted = device.type == "cpu" and os.environ.get("TRITON_INTERPRET") == "1"
+    if not interpreted and (device.type != "cuda" or torch.version.hip):
+        return f"a tensor on {device}: it needs an NVIDIA GPU"
+    if "triton" not in available_backends():
+        return "any tensor: Triton is not installed"
+    import triton
+
+    if tuple(map(int, triton.__version__.split(".")[:2])) < _OLDEST_TRITON:
+        return f"any tensor: Triton {triton.__version__} is older than 3.6"
+    if interpreted:
+        return None
+    if torch.cuda.get_device_capability(device) < _OLDEST_GPU:
+        return f"{torch.cuda.get_device_name(device)}, which is older than sm_80"
+    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        return "any tensor: Triton needs a C compiler on the PATH"
+    return None
+
+
+def must_stay_on_device(x: Tensor) -> bool:
+    """Whether the call is being captured or compiled, and so cannot read values on the host."""
+    return torch.compiler.is_compiling() or (x.is_cuda and torch.cuda.is_current_stream_capturing())

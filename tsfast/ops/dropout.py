@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tsfast import native
-from tsfast.native.backends import numba_kernels
+from tsfast.native.backends import numba_kernels, triton_kernels
 from tsfast.ops.checks import check_floating, check_probability
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty_like, like_input
 
@@ -14,7 +14,7 @@ from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty_like, like
 def dropout(x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     """As `torch.nn.functional.dropout`, with one draw from torch's generator for the whole tensor.
 
-    The `cpp`, `numba` and `torch` back ends drop the same elements for the same seed.
+    All back ends but `reference` drop the same elements for the same seed.
     """
     check_floating(x)
     check_probability(p)
@@ -31,11 +31,11 @@ def seeded_dropout(x: Tensor, seed: Tensor, p: float, backend: str | None = None
     return _op([x, seed], float(p), backend=backend)[0] if p else x
 
 
-def _scale(p: float) -> float:
+def scale(p: float) -> float:
     return 1 / (1 - p) if p < 1 else 0.0
 
 
-def _threshold(p: float) -> int:
+def threshold(p: float) -> int:
     """Hashes, read as signed, that reach this are kept."""
     return min(int(p * 2**32), 2**32 - 1) - 2**31
 
@@ -43,7 +43,7 @@ def _threshold(p: float) -> int:
 def _reference(inputs: Tensors, p: float) -> Tensors:
     x, seed = inputs
     generator = torch.Generator(x.device).manual_seed(int(seed))
-    return [x * x.new_empty(x.shape).bernoulli_(1 - p, generator=generator).mul_(_scale(p))]
+    return [x * x.new_empty(x.shape).bernoulli_(1 - p, generator=generator).mul_(scale(p))]
 
 
 def _torch(inputs: Tensors, p: float) -> Tensors:
@@ -53,8 +53,8 @@ def _torch(inputs: Tensors, p: float) -> Tensors:
     hashes.mul_(0x9E3779B1 - 2**32).add_(seed.int())
     hashes.bitwise_xor_((hashes >> 14).bitwise_and_(0x3FFFF)).mul_(0x7FEB352D)
     hashes.bitwise_xor_((hashes >> 13).bitwise_and_(0x7FFFF)).bitwise_xor_((seed >> 32).int())
-    kept = hashes.mul_(0x846CA68B - 2**32) >= _threshold(p)
-    return [x * kept.view(x.shape).to(x.dtype).mul_(_scale(p))]
+    kept = hashes.mul_(0x846CA68B - 2**32) >= threshold(p)
+    return [x * kept.view(x.shape).to(x.dtype).mul_(scale(p))]
 
 
 def _cpp(x: Tensor, seed: Tensor, p: float, out: Tensor) -> None:
@@ -62,7 +62,11 @@ def _cpp(x: Tensor, seed: Tensor, p: float, out: Tensor) -> None:
 
 
 def _numba(x: Tensor, seed: Tensor, p: float, out: Tensor) -> None:
-    numba_kernels("dropout").drop_out(x, int(seed), _threshold(p), _scale(p), out)
+    numba_kernels("dropout").drop_out(x, int(seed), threshold(p), scale(p), out)
+
+
+def _triton(x: Tensor, seed: Tensor, p: float, out: Tensor) -> None:
+    triton_kernels("dropout").drop_out(x, seed, threshold(p), scale(p), out)
 
 
 def _kernel(drop_out: Callable[[Tensor, Tensor, float, Tensor], None]) -> Kernel:
@@ -82,7 +86,7 @@ _op = Op(
     "dropout",
     "float p",
     lambda inputs, p: [empty_like(inputs[0])],
-    kernels={"cpp": _kernel(_cpp), "numba": _kernel(_numba)},
+    kernels={"triton": _kernel(_triton), "cpp": _kernel(_cpp), "numba": _kernel(_numba)},
     composites={"torch": _torch, "reference": _reference},
     linear=True,
 )

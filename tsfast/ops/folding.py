@@ -59,6 +59,6 @@ _op = Op(
     _allocate,
     kernels={"cpp": Kernel(_cpp, _cpp_backward)},
     # torch's own copy is faster than a Numba loop.
-    composites=dict.fromkeys(("numba", "torch", "reference"), _reference),
+    composites=dict.fromkeys(("triton", "numba", "torch", "reference"), _reference),
     linear=True,
 )

@@ -1,12 +1,13 @@
 """How an op meets torch: registration, autograd and precision, written once for all ops.
 
 An op maps a list of tensors and some options to a list of tensors. A back end implements it either
-as a `Kernel`, whose two passes fill contiguous float32 buffers, or as a composite: a function of
-other differentiable calls, which autograd sees through.
+as a `Kernel`, whose two passes fill contiguous buffers, or as a composite: a function of other
+differentiable calls, which autograd sees through. CPU kernels get 16-bit inputs as float32.
 """
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -28,6 +29,8 @@ class Kernel(NamedTuple):
     """(inputs, outputs, *options)"""
     backward: Callable[..., None]
     """(inputs, kept outputs, the first output's gradient, input gradients or None, *options)"""
+    autocasts: bool = False
+    """Whether autocast lowers the first input, whose precision the kernel then multiplies in."""
 
 
 class Op:
@@ -68,16 +71,18 @@ class Op:
         _OPS[name] = self
 
     def __call__(self, inputs: Tensors, *options: Any, backend: str | None = None) -> Tensors:
-        request = backend or requested_backend()
-        name = resolve(request, inputs[0], self.float64)
+        name = resolve(backend or requested_backend(), inputs[0], self.float64)
         if name in self.composites:
             # Composites may branch on data, so a tracer gets the registered op in their place.
             if not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
                 return self.composites[name](inputs, *options)
-        else:
+        elif name != "triton":
             inputs = [t.float() if t.dtype in _HALVES else t for t in inputs]
+        elif self.kernels[name].autocasts and torch.is_autocast_enabled(inputs[0].device.type):
+            inputs = [inputs[0].to(torch.get_autocast_dtype(inputs[0].device.type)), *inputs[1:]]
         if torch.is_grad_enabled() and any(t.requires_grad for t in inputs):
-            return list(_Function.apply(self.name, name, request == "auto", options, *inputs))
+            automatic = requested_backend() == "auto"
+            return list(_Function.apply(self.name, name, automatic, options, *inputs))
         return self.forward(inputs, name, *options)
 
     def _forward(self, inputs: Tensors, backend: str, *options: Any) -> Tensors:
@@ -139,7 +144,8 @@ class _Function(torch.autograd.Function):
         elif automatic:
             # Aliases, so that an input made from another does not pass its gradient on twice.
             aliases = [t.view_as(t).requires_grad_(w) for t, w in zip(inputs, wanted, strict=True)]
-            found = _differentiate(op.composites["torch"], aliases, options, gradient, wanted)
+            composite = partial(_in_one_precision, op.composites["torch"])
+            found = _differentiate(composite, aliases, options, gradient, wanted)
         else:
             raise RuntimeError(
                 f"the {backend} back end has no double backward; use the torch one or the default"
@@ -166,6 +172,11 @@ def _empty_gradients(inputs: Tensors, wanted: list[bool]) -> Tensors:
 def _spread(gradients: Tensors, wanted: list[bool]) -> Gradients:
     remaining = iter(gradients)
     return [next(remaining) if w else None for w in wanted]
+
+
+def _in_one_precision(composite: Callable[..., Tensors], inputs: Tensors, *options: Any) -> Tensors:
+    """Autocast may have lowered the first input alone."""
+    return composite([at_least_float32(t) for t in inputs], *options)
 
 
 def _differentiate(

@@ -1,6 +1,7 @@
 """The Inception convolution: the mean of several same-padded 2-D convolutions."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,14 +10,19 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from tsfast import native
-from tsfast.native.backends import numba_kernels
+from tsfast.native.backends import numba_kernels, requested_backend, triton_kernels
 from tsfast.ops.checks import check_input, check_parameters
+from tsfast.ops.dispatch import must_stay_on_device
 from tsfast.ops.folding import transpose_cpp
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, like_input, wanted_or_scratch
 
 Layer = tuple[Tensors, Tensors]
 """An Inception layer's weights, and a bias for each or none at all."""
+Transpose = Callable[[Tensor, Tensor], Any]
 Convolve = Callable[[Tensor, Layer], Tensor]
+
+# Inputs times outputs. An estimate, which `python -m bench.gpu` puts to the test.
+_WIDEST_ON_TRITON = 128 * 128
 
 _caches: WeakKeyDictionary[torch.UntypedStorage, dict[int, Any]] = WeakKeyDictionary()
 
@@ -30,7 +36,18 @@ def inception_conv2d(
     """
     check_input(x, "batch", "channels", "height", "width")
     weights, biases = checked_layer(x, x.shape[1], weights, biases)
-    return like_input(_op([x, *weights, *biases], len(weights), is_frozen(weights))[0], x)
+    options = len(weights), is_frozen(weights)
+    return like_input(
+        _op([x, *weights, *biases], *options, backend=stock_if_wide(x, weights[0]))[0], x
+    )
+
+
+def stock_if_wide(x: Tensor, weight: Tensor) -> str | None:
+    """By default a wide layer on a GPU goes to cuDNN: arithmetic bounds it, and not launches."""
+    wide = x.is_cuda and weight.shape[0] * weight.shape[1] > _WIDEST_ON_TRITON
+    return (
+        "torch" if wide and requested_backend() == "auto" and not must_stay_on_device(x) else None
+    )
 
 
 def checked_layer(
@@ -144,21 +161,23 @@ def cache_for(layer: Layer) -> Any:
     return caches[offset]
 
 
-def _read_channels_last(x: Tensor) -> Tensor:
+def _read_channels_last(x: Tensor, transpose: Transpose = transpose_cpp) -> Tensor:
     cells = x.permute(0, 2, 3, 1)
     if not cells.is_contiguous():
         cells = x.new_empty(cells.shape)
-        transpose_cpp(x.flatten(2), cells.flatten(1, 2))
+        transpose(x.flatten(2), cells.flatten(1, 2))
     return cells
 
 
-def _write_channels_last(out: Tensor, kernel: Callable[[Tensor], None]) -> None:
+def _write_channels_last(
+    out: Tensor, kernel: Callable[[Tensor], None], transpose: Transpose = transpose_cpp
+) -> None:
     cells = out.permute(0, 2, 3, 1)
     if cells.is_contiguous():
         kernel(cells)
     else:
         kernel(cells := out.new_empty(cells.shape))
-        transpose_cpp(cells.flatten(1, 2), out.flatten(2))
+        transpose(cells.flatten(1, 2), out.flatten(2))
 
 
 def _cpp(inputs: Tensors, outputs: Tensors, kernels: int, frozen: bool) -> None:
@@ -180,6 +199,30 @@ def _cpp_backward(
             *arguments, out, native_gradients(gradients[1:], layer), torch.get_num_threads()
         ),
     )
+
+
+def _transpose_torch(x: Tensor, out: Tensor) -> None:
+    out.copy_(x.mT)
+
+
+def _triton(inputs: Tensors, outputs: Tensors, kernels: int, frozen: bool) -> None:
+    x, layer = _split(inputs, kernels)
+    arguments = _read_channels_last(x, _transpose_torch), native_layer(layer)
+    convolve = partial(triton_kernels("inception").convolve, *arguments)
+    _write_channels_last(outputs[0], convolve, _transpose_torch)
+
+
+def _triton_backward(
+    inputs: Tensors, _: Tensors, gradient: Tensor, gradients: Gradients, kernels: int, frozen: bool
+) -> None:
+    x, layer = _split(inputs, kernels)
+    cells, gradient = (_read_channels_last(t, _transpose_torch) for t in (x, gradient))
+    backward = partial(
+        triton_kernels("inception").convolve_backward,
+        *(cells, native_layer(layer), gradient),
+        of_layer=native_gradients(gradients[1:], layer),
+    )
+    _write_channels_last(wanted_or_scratch(gradients[:1], [x])[0], backward, _transpose_torch)
 
 
 def _composite(convolve: Convolve) -> Callable[..., Tensors]:
@@ -204,7 +247,10 @@ _op = Op(
     "inception_conv2d",
     "int kernels, bool frozen",
     _allocate,
-    kernels={"cpp": Kernel(_cpp, _cpp_backward)},
+    kernels={
+        "triton": Kernel(_triton, _triton_backward, autocasts=True),
+        "cpp": Kernel(_cpp, _cpp_backward),
+    },
     composites={
         "numba": _composite(merged_numba),
         "torch": _composite(merged_torch),
@@ -216,5 +262,5 @@ _direct_op = Op(
     "",
     _allocate,
     kernels={"numba": Kernel(_numba, _numba_backward)},
-    composites={},
+    composites={"torch": lambda inputs: [F.conv2d(inputs[0], inputs[1], padding="same")]},
 )

@@ -33,5 +33,5 @@ _op = Op(
     "",
     lambda inputs: [inputs[0].new_empty((inputs[0].shape[0], inputs[1].shape[0]))],
     kernels={"cpp": Kernel(_cpp, _cpp_backward)},
-    composites=dict.fromkeys(("numba", "torch", "reference"), _reference),
+    composites=dict.fromkeys(("triton", "numba", "torch", "reference"), _reference),
 )

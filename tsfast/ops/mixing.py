@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from tsfast import native
-from tsfast.native.backends import backend
+from tsfast.native.backends import backend, triton_kernels
 from tsfast.ops import inception
 from tsfast.ops.folding import fold, unfold
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty, like_input, wanted_or_scratch
@@ -45,7 +45,8 @@ def times_block(
         )
     inputs = [x, periods, amplitudes, *first[0], *first[1], *second[0], *second[1]]
     counts = [len(first[0]), len(first[1]), len(second[0])]
-    return like_input(_op(inputs, counts, inception.is_frozen(first[0]))[0], x)
+    frozen, name = inception.is_frozen(first[0]), inception.stock_if_wide(x, first[0][0])
+    return like_input(_op(inputs, counts, frozen, backend=name)[0], x)
 
 
 def times_block_with(
@@ -132,28 +133,42 @@ def _native_arguments(inputs: Tensors, counts: list[int]) -> tuple:
     return x.contiguous(), periods.contiguous(), amplitudes.contiguous(), NEGLIGIBLE, *layers
 
 
+def _gradient_buffers(arguments: tuple, gradients: Gradients, counts: list[int]) -> tuple:
+    x, _, amplitudes, _, first, second = arguments
+    boundary = 3 + counts[0] + counts[1]
+    return (
+        *wanted_or_scratch([gradients[0], gradients[2]], [x, amplitudes]),
+        inception.native_gradients(gradients[3:boundary], first),
+        inception.native_gradients(gradients[boundary:], second),
+    )
+
+
 def _cpp(inputs: Tensors, outputs: Tensors, counts: list[int], frozen: bool) -> None:
+    arguments = _native_arguments(inputs, counts)
     caches = [
         inception.cache_for(layer) if frozen else None for layer in _split(inputs, counts)[1:]
     ]
-    native.kernels().mix_periods(
-        *_native_arguments(inputs, counts), *caches, outputs[0], torch.get_num_threads()
-    )
+    native.kernels().mix_periods(*arguments, *caches, outputs[0], torch.get_num_threads())
 
 
 def _cpp_backward(
     inputs: Tensors, _: Tensors, gradient: Tensor, gradients: Gradients, counts: list[int], __: bool
 ) -> None:
-    (x, _periods, amplitudes), first, second = _split(inputs, counts)
-    boundary = 3 + counts[0] + counts[1]
-    native.kernels().mix_periods_backward(
-        *_native_arguments(inputs, counts),
-        gradient.contiguous(),
-        *wanted_or_scratch([gradients[0], gradients[2]], [x, amplitudes]),
-        inception.native_gradients(gradients[3:boundary], first),
-        inception.native_gradients(gradients[boundary:], second),
-        torch.get_num_threads(),
-    )
+    arguments = _native_arguments(inputs, counts)
+    buffers = gradient.contiguous(), *_gradient_buffers(arguments, gradients, counts)
+    native.kernels().mix_periods_backward(*arguments, *buffers, torch.get_num_threads())
+
+
+def _triton(inputs: Tensors, outputs: Tensors, counts: list[int], frozen: bool) -> None:
+    triton_kernels("inception").mix_periods(*_native_arguments(inputs, counts), outputs[0])
+
+
+def _triton_backward(
+    inputs: Tensors, _: Tensors, gradient: Tensor, gradients: Gradients, counts: list[int], __: bool
+) -> None:
+    arguments = _native_arguments(inputs, counts)
+    buffers = gradient.contiguous(), *_gradient_buffers(arguments, gradients, counts)
+    triton_kernels("inception").mix_periods_backward(*arguments, *buffers)
 
 
 def _allocate(inputs: Tensors, *_: object) -> Tensors:
@@ -164,7 +179,10 @@ _op = Op(
     "mix_periods",
     "int[] counts, bool frozen",
     _allocate,
-    kernels={"cpp": Kernel(_cpp, _cpp_backward)},
+    kernels={
+        "triton": Kernel(_triton, _triton_backward, autocasts=True),
+        "cpp": Kernel(_cpp, _cpp_backward),
+    },
     composites={
         "numba": _merged(inception.merged_numba),
         "torch": _merged(inception.merged_torch),

@@ -90,6 +90,6 @@ _op = Op(
     "int stride, float eps",
     _allocate,
     kernels={"cpp": Kernel(_cpp, _cpp_backward)},
-    composites={"numba": _torch, "torch": _torch, "reference": _reference},
+    composites=dict.fromkeys(("triton", "numba", "torch"), _torch) | {"reference": _reference},
     keep=slice(2, None),
 )

@@ -1,10 +1,13 @@
 """Period selection: the strongest frequencies of a series' amplitude spectrum."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from tsfast import native
-from tsfast.native.backends import numba_kernels
+from tsfast.native.backends import numba_kernels, triton_kernels
 from tsfast.ops.checks import as_count, check_input
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, at_least_float32
 
@@ -87,19 +90,32 @@ def _numba(inputs: Tensors, outputs: Tensors, k: int, per_sample: bool) -> None:
     periods.copy_(inputs[0].shape[1] // frequencies)
 
 
-def _numba_backward(
-    inputs: Tensors, kept: Tensors, gradient: Tensor, gradients: Gradients, *_: object
-) -> None:
-    numba_kernels("periods").amplitudes_backward(
-        inputs[0].contiguous(), *kept, gradient.contiguous(), gradients[0]
-    )
+def _triton(inputs: Tensors, outputs: Tensors, k: int, per_sample: bool) -> None:
+    x, kernels = inputs[0].contiguous(), triton_kernels("periods")
+    short = x.shape[1] <= _LONGEST_MATRIX_DFT
+    spectrum = kernels.amplitude_spectrum(x) if short else _library_spectrum(x).contiguous()
+    kernels.strongest_frequencies(spectrum, x.shape[1], per_sample, NOISE_FLOOR, outputs)
+
+
+def _backward_by(kernels: Callable[[str], Any]) -> Callable[..., None]:
+    def backward(
+        inputs: Tensors, kept: Tensors, gradient: Tensor, gradients: Gradients, *_: object
+    ) -> None:
+        x, gradient = inputs[0].contiguous(), gradient.contiguous()
+        kernels("periods").amplitudes_backward(x, *kept, gradient, gradients[0])
+
+    return backward
 
 
 _op = Op(
     "select_periods",
     "SymInt k, bool per_sample",
     _allocate,
-    kernels={"cpp": Kernel(_cpp, _cpp_backward), "numba": Kernel(_numba, _numba_backward)},
+    kernels={
+        "triton": Kernel(_triton, _backward_by(triton_kernels)),
+        "cpp": Kernel(_cpp, _cpp_backward),
+        "numba": Kernel(_numba, _backward_by(numba_kernels)),
+    },
     composites={"torch": _reference, "reference": _reference},
     keep=slice(2),
 )

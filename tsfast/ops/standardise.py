@@ -44,6 +44,6 @@ _op = Op(
     "float eps",
     _allocate,
     kernels={"cpp": Kernel(_cpp, _cpp_backward)},
-    composites=dict.fromkeys(("numba", "torch", "reference"), _reference),
+    composites=dict.fromkeys(("triton", "numba", "torch", "reference"), _reference),
     keep=slice(2, None),
 )

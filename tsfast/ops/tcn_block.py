@@ -10,7 +10,8 @@ from torch.nn import functional as F
 
 from tsfast import native
 from tsfast.ops import batch_norm, depthwise
-from tsfast.ops.dropout import draw_seeds, seeded_dropout
+from tsfast.ops.dropout import draw_seeds
+from tsfast.ops.feed_forward import fused, grouped_conv, grouped_product, layer_by_layer
 from tsfast.ops.function import (
     Gradients,
     Kernel,
@@ -20,6 +21,9 @@ from tsfast.ops.function import (
     like_input,
     wanted_or_scratch,
 )
+
+Dropouts = tuple[Tensor | None, list[float]]
+"""The seeds and probabilities of one feed-forward."""
 
 _MOMENTS = 5  # Of the two branches: means, variances and covariance.
 _CACHED_FLOATS = 1 << 20
@@ -84,13 +88,12 @@ def _split(inputs: Tensors, layout: list[int]) -> tuple[Tensor, BlockParts, Tens
 
 def _large_kernel(x: Tensor, parts: BlockParts, epsilons: list[float], backend: str) -> Tensors:
     batch, variables, width, tokens = x.shape
-    rows = x.flatten(1, 2)
-    large = depthwise.convolve(rows, parts.large_kernel[0], None, backend)
-    total, first = batch_norm.normalise(large, parts.large_norm, epsilons[0])
+    kernels = parts.large_kernel + parts.small_kernel
+    branches = depthwise.convolve_each(x.flatten(1, 2), kernels, backend)
+    total, first = batch_norm.normalise(branches[0], parts.large_norm, epsilons[0])
     second = torch.zeros_like(first)
     if parts.small_kernel:
-        small = depthwise.convolve(rows, parts.small_kernel[0], None, backend)
-        small, second = batch_norm.normalise(small, parts.small_norm, epsilons[1])
+        small, second = batch_norm.normalise(branches[1], parts.small_norm, epsilons[1])
         total = total + small
     y, third = batch_norm.normalise(
         total.reshape(batch * variables, width, tokens), parts.norm, epsilons[2]
@@ -107,21 +110,9 @@ def _folded_large_kernel(
     return depthwise.convolve(x.flatten(1, 2), kernel, bias, backend).view(x.shape)
 
 
-def _feed_forward(
-    x: Tensor,
-    layer: Tensors,
-    linear: Callable[[Tensor, Tensor, Tensor], Tensor],
-    drop: Callable[[Tensor, int], Tensor],
-    first_dropout: int,
-) -> Tensor:
-    hidden = F.gelu(drop(linear(x, layer[0], layer[1]), first_dropout))
-    return drop(linear(hidden, layer[2], layer[3]), first_dropout + 1)
-
-
-def _dropper(seeds: Tensor | None, probabilities: list[float], backend: str) -> Callable:
-    return lambda x, i: (
-        x if seeds is None else seeded_dropout(x, seeds[i], probabilities[i], backend)
-    )
+def _dropouts(seeds: Tensor | None, probabilities: list[float], step: int) -> Dropouts:
+    own = slice(2 * step, 2 * step + 2)
+    return None if seeds is None else seeds[own], probabilities[own]
 
 
 def _reference(
@@ -132,32 +123,31 @@ def _reference(
     keep: bool,
 ) -> Tensors:
     x, parts, seeds = _split(inputs, layout)
-    drop = _dropper(seeds, probabilities, "reference")
-
-    def grouped(y: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        groups = y.shape[1]
-        return F.conv1d(y.flatten(1, 2), weight, bias, groups=groups).unflatten(1, (groups, -1))
-
     y, statistics = _large_kernel(x, parts, epsilons, "reference")
-    y = _feed_forward(y, parts.features, grouped, drop, 0)
+    first, second = (_dropouts(seeds, probabilities, step) for step in (0, 1))
+    y = layer_by_layer(y, parts.features, grouped_conv, *first, "reference")
     if parts.variables:
-        y = _feed_forward(y.transpose(1, 2), parts.variables, grouped, drop, 2).transpose(1, 2)
+        y = layer_by_layer(y.transpose(1, 2), parts.variables, grouped_conv, *second, "reference")
+        y = y.transpose(1, 2)
     return [x + y, statistics]
 
 
-def _matrix_products(backend: str) -> Callable[..., Tensors]:
-    """With the batch's tokens as columns, each grouped layer is one batched product."""
+def _feed_forwards(
+    x: Tensor, parts: BlockParts, first: Dropouts, second: Dropouts, backend: str
+) -> Tensor:
+    if backend == "triton":
+        y = fused(x, parts.features, 2, *first)
+        return fused(y, parts.variables, 1, *second) if parts.variables else y
+    y = layer_by_layer(
+        x.permute(1, 2, 0, 3).flatten(2), parts.features, grouped_product, *first, backend
+    )
+    if parts.variables:
+        y = layer_by_layer(y.transpose(0, 1), parts.variables, grouped_product, *second, backend)
+        y = y.transpose(0, 1)
+    return y.unflatten(2, (x.shape[0], x.shape[3])).permute(2, 0, 1, 3)
 
-    def grouped(y: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        groups, width, _ = y.shape
-        return torch.baddbmm(bias.view(groups, -1, 1), weight.reshape(groups, -1, width), y)
 
-    def feed_forwards(x: Tensor, parts: BlockParts, drop: Callable) -> Tensor:
-        y = _feed_forward(x.permute(1, 2, 0, 3).flatten(2), parts.features, grouped, drop, 0)
-        if parts.variables:
-            y = _feed_forward(y.transpose(0, 1), parts.variables, grouped, drop, 2).transpose(0, 1)
-        return y.unflatten(2, (x.shape[0], x.shape[3])).permute(2, 0, 1, 3)
-
+def _composite(backend: str) -> Callable[..., Tensors]:
     def composite(
         inputs: Tensors,
         layout: list[int],
@@ -166,17 +156,22 @@ def _matrix_products(backend: str) -> Callable[..., Tensors]:
         keep: bool,
     ) -> Tensors:
         x, parts, seeds = _split(inputs, layout)
-        drop = _dropper(seeds, probabilities, backend)
+        rest = (
+            parts,
+            _dropouts(seeds, probabilities, 0),
+            _dropouts(seeds, probabilities, 1),
+            backend,
+        )
         if _uses_batch(layout):
             y, *statistics = _large_kernel(x, parts, epsilons, backend)
         else:
             y, statistics = _folded_large_kernel(x, parts, epsilons, backend), []
         if keep or seeds is not None or not x.is_cpu:
-            return [x + feed_forwards(y, parts, drop), *statistics]
+            return [x + _feed_forwards(y, *rest), *statistics]
         # A few samples at a time, so that the hidden layers stay in cache.
         samples = max(1, _CACHED_FLOATS // (len(parts.features[0]) * x.shape[3]))
         pairs = zip(x.split(samples), y.split(samples), strict=True)
-        pieces = [residual + feed_forwards(piece, parts, drop) for residual, piece in pairs]
+        pieces = [residual + _feed_forwards(piece, *rest) for residual, piece in pairs]
         return [torch.cat(pieces) if len(pieces) > 1 else pieces[0], *statistics]
 
     return composite
@@ -222,10 +217,7 @@ _op = Op(
     "int[] layout, float[] epsilons, float[] probabilities, bool keep",
     _allocate,
     kernels={"cpp": Kernel(_cpp, _cpp_backward)},
-    composites={
-        "numba": _matrix_products("numba"),
-        "torch": _matrix_products("torch"),
-        "reference": _reference,
-    },
+    composites={name: _composite(name) for name in ("triton", "numba", "torch")}
+    | {"reference": _reference},
     keep=slice(2, None),
 )

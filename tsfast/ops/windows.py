@@ -9,7 +9,13 @@ import torch
 from torch import Tensor
 
 from tsfast import native
-from tsfast.native.backends import CPU_DEFAULT, CPU_KERNELS, numba_kernels, requested_backend
+from tsfast.native.backends import (
+    CPU_DEFAULT,
+    CPU_KERNELS,
+    numba_kernels,
+    requested_backend,
+    triton_kernels,
+)
 from tsfast.native.windows import checked_windows, compute_features, plan_windows
 from tsfast.ops.checks import check_input
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty, like_input
@@ -41,7 +47,7 @@ def _of_array(x: np.ndarray, windows: Any) -> np.ndarray:
     x, name = np.ascontiguousarray(x, np.float64), requested_backend()
     name = CPU_DEFAULT if name == "auto" else name
     if name not in CPU_KERNELS:
-        return window_features(torch.tensor(x), windows).numpy()
+        return window_features(torch.tensor(x), windows).cpu().numpy()
     plan = plan_windows(windows, x.shape[1])
     out = np.empty((len(x), 3 * len(plan)))
     compute_features(x[:, None], plan, out, False, name, torch.get_num_threads())
@@ -123,11 +129,31 @@ def _kernel(backend: str, kernels: Callable[[], Any]) -> Kernel:
     return Kernel(forward, backward)
 
 
+def _on_device(inputs: Tensors) -> tuple[Tensor, Tensor]:
+    """Windows that are on a GPU already go unchecked, since reading them would wait for it."""
+    x, windows = inputs
+    if windows.is_cpu:
+        _plan(inputs)
+    elif windows.is_floating_point():
+        raise TypeError(f"windows must hold integers, not {windows.dtype}")
+    return x.contiguous(), windows.to(x.device, torch.int64).contiguous()
+
+
+def _triton(inputs: Tensors, outputs: Tensors) -> None:
+    triton_kernels("windows").window_features(*_on_device(inputs), outputs[0])
+
+
+def _triton_backward(inputs: Tensors, _: Tensors, gradient: Tensor, gradients: Gradients) -> None:
+    arguments = *_on_device(inputs), gradient.contiguous(), gradients[0]
+    triton_kernels("windows").window_features_backward(*arguments)
+
+
 _op = Op(
     "window_features",
     "",
     lambda inputs: [empty((inputs[0].shape[0], 3 * inputs[1].shape[0]), inputs[0])],
     kernels={
+        "triton": Kernel(_triton, _triton_backward),
         "cpp": _kernel("cpp", native.kernels),
         "numba": _kernel("numba", partial(numba_kernels, "windows")),
     },

@@ -14,7 +14,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm import tqdm
 
+from tsfast.nn.graphs import Replayed
 from tsfast.training.settings import Settings
+
+_STEPS_BETWEEN_WAITS = 50
 
 
 class Examples(Protocol):
@@ -41,8 +44,20 @@ def train(
 
     `progress` of None shows a bar on a terminal only. Draws from torch's global generator.
     """
+    device = next(model.parameters()).device
+    on_gpu = device.type == "cuda"
+    rate = torch.tensor(settings.learning_rate, device=device)  # A graph reads it at each replay.
     betas = settings.momentum, 0.999
-    optimiser = torch.optim.Adam(model.parameters(), settings.learning_rate, betas, fused=True)
+    optimiser = torch.optim.Adam(model.parameters(), rate, betas, fused=True, capturable=on_gpu)
+
+    def update(prediction: Tensor, target: Tensor) -> Tensor:
+        optimiser.zero_grad()
+        error = loss(prediction, target)
+        error.backward()
+        optimiser.step()
+        return error.detach()
+
+    step = _Runner(model, training, update)
     steps = settings.steps_per_epoch or max(1, len(training) // settings.batch_size)
     batches = _shuffled_batches(len(training), settings.batch_size)
     history: list[Epoch] = []
@@ -51,19 +66,18 @@ def train(
     bar = tqdm(desc="training", total=steps * settings.max_epochs, unit="step", disable=hidden)
     try:
         for epoch in range(1, settings.max_epochs + 1):
-            optimiser.param_groups[0]["lr"] = settings.rate(epoch)
+            rate.fill_(settings.rate(epoch))
             model.train()
-            total = 0.0
+            total = torch.zeros((), device=device)
             for indices in islice(batches, steps):
-                error = loss(*_run(model, training, indices))
-                total += _finite(error.item(), "training", epoch)
-                error.backward()
-                optimiser.step()
-                optimiser.zero_grad()
+                total += step(indices)[0]
+                if not on_gpu or bar.n % _STEPS_BETWEEN_WAITS == 0:
+                    _finite(total.item(), "training", epoch)
                 bar.update()
+            mean = _finite(total.item(), "training", epoch) / steps
             pairs = predictions(model, validation, settings.batch_size)
             held_out = sum(loss(y, target).item() * len(y) for y, target in pairs) / len(validation)
-            history.append(Epoch(total / steps, _finite(held_out, "validation", epoch)))
+            history.append(Epoch(mean, _finite(held_out, "validation", epoch)))
             bar.set_postfix(epoch=epoch, validation=f"{held_out:.4f}")
             if held_out <= best_loss:
                 best_loss, best_epoch = held_out, epoch
@@ -73,6 +87,7 @@ def train(
                 break
     finally:
         bar.close()
+        optimiser.zero_grad()
         model.load_state_dict(best_state)
         model.eval()
     return history
@@ -84,8 +99,9 @@ def predictions(
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """(prediction, target) for every example, in order and in eval mode."""
     model.eval()
+    predict = _Runner(model, examples, lambda prediction, _: prediction)
     for start in range(0, len(examples), batch_size):
-        yield _run(model, examples, np.arange(start, min(start + batch_size, len(examples))))
+        yield predict(np.arange(start, min(start + batch_size, len(examples))))
 
 
 @contextmanager
@@ -97,10 +113,23 @@ def seeded(seed: int | None) -> Iterator[None]:
         yield
 
 
-def _run(model: nn.Module, examples: Examples, indices: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
-    inputs, target = examples.batch(indices)
-    arguments = {name: torch.from_numpy(value) for name, value in inputs.items()}
-    return model(**arguments), torch.from_numpy(target)
+class _Runner:
+    """Gives `finish(prediction, target)` and the target of a batch, through a graph on a GPU."""
+
+    def __init__(
+        self, model: nn.Module, examples: Examples, finish: Callable[[Tensor, Tensor], Tensor]
+    ) -> None:
+        self.examples, self.device = examples, next(model.parameters()).device
+        names = list(examples.batch(np.zeros(1, np.int64))[0])
+        self.run = Replayed(
+            lambda target, *inputs: finish(model(**dict(zip(names, inputs, strict=True))), target)
+        )
+
+    def __call__(self, indices: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
+        inputs, target = self.examples.batch(indices)
+        arrays = target, *inputs.values()
+        tensors = [torch.from_numpy(a).to(self.device, non_blocking=True) for a in arrays]
+        return self.run(*tensors), tensors[0]
 
 
 def _shuffled_batches(count: int, batch_size: int) -> Iterator[NDArray[np.int64]]:
