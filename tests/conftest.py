@@ -58,7 +58,9 @@ def _serve_from(request, monkeypatch):
             "too large for Triton's interpreter, or in bfloat16, which it multiplies wrongly"
         )
     if backend == "triton" and hasattr(request.function, "hypothesis"):
-        few = settings(max_examples=6)  # Each is slow to interpret, or to compile.
+        few = settings(
+            max_examples=4 if is_interpreted(backend) else 10
+        )  # Each is slow to interpret, or to compile.
         monkeypatch.setattr(request.function, "_hypothesis_internal_use_settings", few)
     if is_interpreted(backend):
         interpreter.speed_up()

@@ -3,7 +3,6 @@
 import numpy as np
 
 from tests.folders import shared
-from tsfast.data.archives import parse_ts
 
 COMPLETE_UCR = [
     "Adiac",
@@ -22,6 +21,8 @@ def archive(name, part):
     if path.suffix == ".tsv":
         table = np.loadtxt(path)
         return table[:, 1:], table[:, 0].astype(int)
+    from tsfast.data.reading.archives import parse_ts  # It needs pandas, which a GPU run may lack.
+
     samples, labels = parse_ts(path.read_text().splitlines())
     samples = [series.squeeze() for series in samples]
     equal = len({series.shape for series in samples}) == 1

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tsfast import evaluation, models, nn, ops
-    from tsfast.data.files import read
+    from tsfast.data.reading import read
     from tsfast.estimators.forecaster import Forecaster
     from tsfast.estimators.forest.time_series_forest import TimeSeriesForest
     from tsfast.estimators.forest.tsbf import TSBF
@@ -36,7 +36,7 @@ _HOMES = {
     "accelerate": "tsfast.integrations",
     "backend": "tsfast.native.backends",
     "load": "tsfast.estimators.saving",
-    "read": "tsfast.data.files",
+    "read": "tsfast.data.reading",
     "restore": "tsfast.integrations",
 }
 

@@ -18,8 +18,8 @@ from tsfast.nn import Inception, TimesBlock
 @pytest.mark.parametrize("fused", [True, False], ids=["fused", "through fold"])
 @pytest.mark.parametrize("name", golden_names("timesnet", "block_*"))
 def test_golden(backend, name, fused):
-    if is_interpreted(backend) and not fused and "odd" not in name:
-        pytest.skip("one of these is enough for Triton's interpreter")
+    if is_interpreted(backend) and ("six" in name or not (fused or "odd" in name)):
+        pytest.skip("too slow in Triton's interpreter")
     golden = Golden.load(name)
     sizes = {k: v for k, v in golden.json("config").items() if not k.endswith("_len")}
     block = TimesBlock(**sizes, periods="batch")

@@ -35,8 +35,8 @@ def forecast(
         check_plot_format(plot)
 
     from tsfast.data.atomic import replacing
-    from tsfast.data.files import write_csv
     from tsfast.data.table import as_table
+    from tsfast.data.writing import write_csv
 
     table = as_table(file)
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tsfast.data.files import read
-from tsfast.data.times import parse_times, regular_frequency, time_column
-
-_LONG_COLUMNS = {"unique_id", "ds", "y"}
+from tsfast.data.reading import read
+from tsfast.data.reading.job import Job
+from tsfast.data.reading.tidy import tidy
+from tsfast.data.steps import Step
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,12 @@ class Table:
     """[time, series]"""
     names: list[Hashable]
     times: pd.Index
-    step: pd.offsets.BaseOffset | None
+    step: Step | None
 
     def future(self, steps: int) -> pd.Index:
         if self.step is None:
             return pd.RangeIndex(len(self.times), len(self.times) + steps)
-        return pd.date_range(self.times[-1], periods=steps + 1, freq=self.step)[1:]
+        return self.step.advance(self.times[[-1] * steps], np.arange(1, steps + 1))
 
 
 def as_table(data: Any) -> Table:
@@ -36,20 +36,12 @@ def as_table(data: Any) -> Table:
     if isinstance(data, Table):
         return data
     frame = read(data) if isinstance(data, str | os.PathLike) else _as_frame(data)
-    if frame.columns.has_duplicates:
-        raise ValueError(f"two columns are named {frame.columns[frame.columns.duplicated()][0]!r}")
-    if set(frame.columns) == _LONG_COLUMNS:
-        frame = _widen(frame)
-    elif isinstance(frame.index, pd.PeriodIndex):
-        frame = frame.to_timestamp()
-    elif not isinstance(frame.index, pd.DatetimeIndex):
-        column = time_column(frame)
-        times = pd.RangeIndex(len(frame)) if column is None else parse_times(frame[column])
-        frame = frame.drop(columns=[] if column is None else [column]).set_axis(pd.Index(times))
-    if frame.empty:
-        raise ValueError("the data has no rows, or no column besides the time")
-    frame = frame.sort_index()
-    step = regular_frequency(frame.index) if isinstance(frame.index, pd.DatetimeIndex) else None
+    found = tidy(frame, Job())
+    frame, step = found.frame.reset_index(drop=True), found.step
+    if found.ids:
+        frame = frame.pivot(index=found.time, columns=found.ids[0], values="y")
+    elif found.time is not None:
+        frame = frame.set_index(found.time)
     values = np.stack([_numbers(frame[name]) for name in frame], 1)
     return Table(values, list(frame.columns), frame.index, step)
 
@@ -62,15 +54,6 @@ def _as_frame(data: Any) -> pd.DataFrame:
     if np.ndim(data) not in (1, 2):
         raise ValueError(f"an array must be [time] or [time, series], not {list(np.shape(data))}")
     return pd.DataFrame(data)
-
-
-def _widen(frame: pd.DataFrame) -> pd.DataFrame:
-    frame = frame.assign(ds=parse_times(frame["ds"]))
-    repeated = frame[frame.duplicated(["unique_id", "ds"])]
-    if len(repeated):
-        name, time = repeated.iloc[0][["unique_id", "ds"]]
-        raise ValueError(f"series {name!r} has the timestamp {time} more than once")
-    return frame.pivot(index="ds", columns="unique_id", values="y")
 
 
 def _numbers(column: pd.Series) -> NDArray[np.float64]:

@@ -157,7 +157,7 @@ class Forecaster(BaseEstimator):
                 f"but the history has {len(table.values)}"
             )
         if table.step != fitted.step:
-            found, expected = (t.step.freqstr if t.step else "undated" for t in (table, fitted))
+            found, expected = (t.step or "undated" for t in (table, fitted))
             raise ValueError(f"the history's frequency is {found}, but the model's is {expected}")
         order = pd.Index(table.names).get_indexer(pd.Index(fitted.names))
         return Table(table.values[:, order], fitted.names, table.times, table.step)

@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+
+from tsfast.data.steps import Step
 
 Lines = Iterator[tuple[int, str]]
 
@@ -44,6 +47,35 @@ def parse_ts(text: Iterable[str]) -> tuple[list[NDArray[np.float64]], list[str] 
     if not samples:
         raise ValueError("no series follows the @data line")
     return samples, labels if labelled else None
+
+
+def parse_tsf(text: Iterable[str]) -> tuple[list[NDArray[np.float64]], pd.DataFrame, Step | None]:
+    """Each series, a row of attributes for each, and their step."""
+    header, lines = _sections(text)
+    kinds = {words[1]: words[2] for words in header if words[0] == "@attribute" and len(words) > 2}
+    tags = {words[0]: words[1].lower() for words in header if len(words) > 1}
+    series: list[NDArray[np.float64]] = []
+    rows = []
+    for number, line in lines:
+        *attributes, values = line.split(":")
+        if len(attributes) != len(kinds):
+            raise ValueError(
+                f"line {number} lacks some of its {len(kinds)} attributes; is it cut short?"
+            )
+        rows.append(attributes)
+        series.append(_values(values, number))
+        if tags.get("@equallength") == "true" and len(series[-1]) != len(series[0]):
+            raise ValueError(f"line {number} is not as long as the first series; is it cut short?")
+    if not series:
+        raise ValueError("no series follows the @data line")
+    table = pd.DataFrame(rows, columns=list(kinds))
+    for name, kind in kinds.items():
+        if kind == "date":
+            table[name] = pd.to_datetime(table[name], format="%Y-%m-%d %H-%M-%S")
+        elif kind == "numeric":
+            table[name] = pd.to_numeric(table[name])
+    freq = tags.get("@frequency", "").replace("half_hourly", "30min").replace("_minutes", "min")
+    return series, table, Step.parse(freq.replace("_seconds", "s")) if freq else None
 
 
 def _sections(text: Iterable[str]) -> tuple[list[list[str]], Lines]:
