@@ -1,17 +1,68 @@
-"""Full training runs by the authors' recipes."""
+"""Both models on all five tasks, by the commands that docs/accuracy.md shows."""
 
-import os
+import io
+import shlex
+import subprocess
+import sys
+import time
 
+import pandas as pd
 import pytest
-import torch
 
 from tests.folders import shared
-from tsfast.evaluation import evaluate_long_term
+
+RUNS = [
+    ("long-term", "timesnet", "ETTh1.csv", "", "0.384 / 0.402"),
+    ("long-term", "moderntcn", "ETTh1.csv", "", ""),
+    ("m4", "timesnet", "Hourly-train.csv", "", ""),
+    ("m4", "moderntcn", "Hourly-train.csv", "--set 'dims=[64]' --set decay=0.95", ""),
+    ("imputation", "timesnet", "ETTh1.csv", "", ""),
+    ("imputation", "moderntcn", "ETTh1.csv", "--max-epochs 5", ""),
+    ("uea", "timesnet", "JapaneseVowels_TRAIN.ts", "", ""),
+    ("uea", "moderntcn", "JapaneseVowels_TRAIN.ts", "", ""),
+    *(
+        (
+            "anomaly",
+            model,
+            "0.csv",
+            "--train-rows 400 --max-epochs 50 --learning-rate 0.001 --set decay=1",
+            "",
+        )
+        for model in ("timesnet", "moderntcn")
+    ),
+]
+MEASURES = {
+    "long-term": ["MSE", "MAE"],
+    "m4": ["sMAPE", "MASE", "OWA"],
+    "imputation": ["MSE", "MAE"],
+    "uea": ["accuracy"],
+    "anomaly": ["F1", "average precision", "point-adjusted F1"],
+}
 
 
-@pytest.mark.parametrize(("model", "most"), [("timesnet", 0.395), ("moderntcn", 0.380)])
-def test_etth1(benchmark, model, most):
-    torch.set_num_threads(os.cpu_count())
-    path = shared("data/long_term/ETTh1.csv")
-    scores = benchmark.pedantic(evaluate_long_term, (model, "ETTh1", path))
-    benchmark.extra_info.update(table="accuracy", case=model, most=most, **scores._asdict())
+@pytest.mark.parametrize(("protocol", "model", "file", "options", "published"), RUNS)
+def test_protocol(tabulate, protocol, model, file, options, published):
+    (path,) = shared("data").rglob(file)
+    arguments = f"evaluate {protocol} {file} --model {model} {options}".strip()
+
+    def row():
+        command = [
+            sys.executable,
+            "-m",
+            "tsfast.cli",
+            *shlex.split(arguments.replace(file, shlex.quote(str(path)))),
+        ]
+        start = time.perf_counter()
+        output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+        table = pd.read_csv(io.StringIO(output), index_col=0)[MEASURES[protocol]]
+        scores = table.map("{:.3f}".format).agg(" / ".join, axis=1)
+        return {
+            "Command": f"`tsfast {arguments}`",
+            "Measures": " / ".join(table.columns),
+            "Model": scores.iloc[0],
+            "Baseline": f"{scores.iloc[-1]}, {scores.index[-1]}",
+            "Published": published,
+            "Time": f"{time.perf_counter() - start:.0f} s",
+        }
+
+    tabulate("accuracy", row)

@@ -9,9 +9,7 @@ import torch
 
 import tsfast
 from bench import harness
-from tsfast.data.calendar import calendar_features
-from tsfast.data.files import write_csv
-from tsfast.data.windows import ForecastWindows
+from tsfast.data.writing import write_csv
 
 HORIZON, ROWS, FOLDER = 96, 24 * 120, Path("out")
 
@@ -30,11 +28,9 @@ def generated_series():
     )
 
 
-def report_speed(forecaster):
-    table, context = forecaster.table_, forecaster.input_size_
-    values, marks = forecaster.scaler_.transform(table.values), calendar_features(table.times, "h")
-    windows = ForecastWindows(values, marks, context, HORIZON, range(context, ROWS - HORIZON, 77))
-    batch = [torch.from_numpy(array) for array in windows.batch(np.arange(32))[0].values()]
+def report_speed(forecaster, series):
+    windows = torch.tensor(series["demand"].to_numpy()).unfold(0, forecaster.input_size_, 77)[:32]
+    batch = [(windows / windows.std()).float()[:, :, None]]
     for block in forecaster.model_.model:
         block.periods = "batch"  # The plain layers' rule, so that both sides do the same work.
     for name, prepare in [
@@ -51,8 +47,10 @@ def report_speed(forecaster):
 
 def main():
     series = generated_series()
-    forecaster = tsfast.Forecaster("timesnet", HORIZON, max_epochs=4, random_state=0, progress=True)
-    forecast = forecaster.fit(series[:ROWS]).predict()
+    forecaster = tsfast.Forecaster(
+        "timesnet", HORIZON, max_epochs=4, batch_size=32, random_state=0, progress=True
+    )
+    forecast = forecaster.fit(series[:ROWS]).predict(level=80)
     FOLDER.mkdir(exist_ok=True)
     write_csv(forecast, FOLDER / "forecast.csv")
     forecaster.plot().savefig(FOLDER / "forecast.png", dpi=120)
@@ -62,7 +60,7 @@ def main():
         guesses = rows["timesnet"].to_numpy(), np.resize(last_day.to_numpy(), HORIZON)
         ours, naive = (np.abs(guess - truth).mean() for guess in guesses)
         print(f"{name}: mean error {ours:.2f}, against {naive:.2f} for repeating the last day")
-    report_speed(forecaster)
+    report_speed(forecaster, series)
 
 
 if __name__ == "__main__":

@@ -69,20 +69,6 @@ def memory(records):
     return markdown(["MB", "tsfast", "plain", "share"], cells)
 
 
-def accuracy(records):
-    cells = [
-        [
-            r["case"],
-            f"{r['mse']:.3f}",
-            f"{r['mae']:.3f}",
-            f"{r['most']:.3f}",
-            f"{r['ms'] / 1e3:.0f} s",
-        ]
-        for r in records
-    ]
-    return markdown(["Model", "MSE", "MAE", "Target MSE", "Wall time"], cells)
-
-
 def speed_ups(records):
     """The one rival's milliseconds, and each of ours with its speed-up."""
     names = list(dict.fromkeys(r["contender"] for r in records))
@@ -150,7 +136,7 @@ def main(run_path, *pages):
         elif name.startswith("forest"):
             body = speed_ups(own)
         else:
-            body = {"memory": memory, "accuracy": accuracy}.get(name, times)(own)
+            body = (memory if name == "memory" else times)(own)
         return f"<!-- generated: {name} -->\n{body}\n<!-- end -->"
 
     pattern = r"<!-- generated: (\S+) -->.*?<!-- end -->"

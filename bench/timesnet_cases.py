@@ -11,8 +11,7 @@ from torch.nn import functional as F
 import tsfast
 from tests.folders import shared
 from tests.support import Golden
-from tsfast.data.table import as_table
-from tsfast.evaluation.long_term import split
+from tsfast.evaluation.long_term import as_published, split
 from tsfast.models import TimesNet
 
 
@@ -52,7 +51,7 @@ class Case:
 
 @cache
 def etth1_test_windows(length):
-    return split(as_table(shared("data/long_term/ETTh1.csv")), "ETTh1", length, length)[2]
+    return split(as_published(shared("data/long_term/ETTh1.csv")), "ETTh1", length, length)[2]
 
 
 def with_blocks_of(library, case):

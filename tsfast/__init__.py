@@ -6,16 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tsfast import evaluation, models, nn, ops
     from tsfast.data.reading import read
-    from tsfast.estimators.forecaster import Forecaster
+    from tsfast.estimators.classifier import Classifier
+    from tsfast.estimators.detector import AnomalyDetector
+    from tsfast.estimators.forecasting.forecaster import Forecaster
     from tsfast.estimators.forest.time_series_forest import TimeSeriesForest
     from tsfast.estimators.forest.tsbf import TSBF
+    from tsfast.estimators.imputer import Imputer
     from tsfast.estimators.saving import load
     from tsfast.integrations import accelerate, restore
     from tsfast.native.backends import backend
 
 __all__ = [
     "TSBF",
+    "AnomalyDetector",
+    "Classifier",
     "Forecaster",
+    "Imputer",
     "TimeSeriesForest",
     "accelerate",
     "backend",
@@ -30,7 +36,10 @@ __all__ = [
 
 # Loaded on first use: most of them import torch, which takes most of a second.
 _HOMES = {
-    "Forecaster": "tsfast.estimators.forecaster",
+    "AnomalyDetector": "tsfast.estimators.detector",
+    "Classifier": "tsfast.estimators.classifier",
+    "Imputer": "tsfast.estimators.imputer",
+    "Forecaster": "tsfast.estimators.forecasting.forecaster",
     "TSBF": "tsfast.estimators.forest.tsbf",
     "TimeSeriesForest": "tsfast.estimators.forest.time_series_forest",
     "accelerate": "tsfast.integrations",

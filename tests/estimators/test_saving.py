@@ -1,3 +1,5 @@
+import resource
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,3 +92,16 @@ def test_an_edited_forest_is_refused_or_safe(cpu_kernels, path, data):
         refusal = "is damaged"
         np.testing.assert_allclose(forest.predict_proba(X).sum(1), 1)
     assert "is damaged" in refusal
+
+
+def test_a_full_disk_loses_neither_the_old_file_nor_the_model(path):
+    before, forest = path.read_bytes(), tsfast.TimeSeriesForest(50).fit(X, Y)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(before), limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            forest.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [each.read_bytes() for each in path.parent.iterdir()] == [before]
+    assert forest.score(X, Y) == 1

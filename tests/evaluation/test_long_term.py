@@ -5,14 +5,13 @@ import torch
 from tests.folders import shared
 from tests.models.test_timesnet import from_golden
 from tests.support import Golden
-from tsfast.data.table import as_table
-from tsfast.evaluation.long_term import score, split
+from tsfast.evaluation.long_term import as_published, score, split
 from tsfast.training import predictions
 
 
 @pytest.fixture(scope="module")
 def etth1():
-    return split(as_table(shared("data/long_term/ETTh1.csv")), "ETTh1", 96, 96)
+    return split(as_published(shared("data/long_term/ETTh1.csv")), "ETTh1", 96, 96)
 
 
 def test_the_last_value_scores_the_published_figures(etth1):

@@ -31,7 +31,7 @@ def test_importing_is_silent_and_loads_no_torch():
     result = run_python("""
 import sys, tsfast, tsfast.cli
 assert "numpy" not in sys.modules
-import tsfast.data.table, tsfast.native
+import tsfast.data.panel, tsfast.native
 tsfast.native.instruction_sets()
 assert "torch" not in sys.modules
 """)

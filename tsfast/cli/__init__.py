@@ -5,10 +5,24 @@ from typing import Any
 
 import click
 
+from tsfast.cli.backtest import backtest
+from tsfast.cli.classify import classify
+from tsfast.cli.detect import detect
+from tsfast.cli.evaluate import evaluate
 from tsfast.cli.forecast import forecast
+from tsfast.cli.impute import impute
 from tsfast.cli.info import info
+from tsfast.cli.periods import periods
 
-_USER_ERRORS = (ValueError, OSError, FloatingPointError, ImportError, MemoryError, RuntimeError)
+_USER_ERRORS = (
+    ValueError,
+    TypeError,
+    OSError,
+    FloatingPointError,
+    ImportError,
+    MemoryError,
+    RuntimeError,
+)
 
 
 class _OneLineErrors(click.Group):
@@ -26,7 +40,10 @@ class _Echo(logging.Handler):
         click.echo(record.getMessage(), err=True)
 
 
-@click.group(cls=_OneLineErrors, commands=[forecast, info])
+@click.group(
+    cls=_OneLineErrors,
+    commands=[forecast, backtest, impute, classify, detect, periods, evaluate, info],
+)
 @click.version_option(package_name="tsfast")
 @click.pass_context
 def main(ctx: click.Context) -> None:

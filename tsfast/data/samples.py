@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tsfast.data.gaps import interpolated
+
 Samples = NDArray[np.float64] | list[NDArray[np.float64]]
 """[sample, time, channel], or a list of [time, channel] whose lengths differ."""
 
@@ -45,20 +47,6 @@ def as_samples(x: Any) -> Samples:
                 f"{samples[0].shape[1]}; each must be [time] or [time, channel]"
             )
     return samples
-
-
-def interpolated(values: NDArray[np.float64], fallback: NDArray[np.float64]) -> NDArray:
-    """[time, channel] with straight lines across gaps, and the nearest value beyond the ends.
-
-    A channel with no value at all takes its `fallback`.
-    """
-    filled, missing = values.copy(), np.isnan(values)
-    for channel in np.flatnonzero(missing.any(0)):
-        gaps, known = np.flatnonzero(missing[:, channel]), np.flatnonzero(~missing[:, channel])
-        filled[gaps, channel] = (
-            np.interp(gaps, known, values[known, channel]) if len(known) else fallback[channel]
-        )
-    return filled
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,83 @@
-"""Forecasting examples cut from a series a batch at a time, never all at once."""
+"""Windows cut from series a batch at a time, never all at once."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+Rows = NDArray[np.int64]
+Batch = tuple[dict[str, NDArray], NDArray]
+"""A model's keyword arguments, and its target. NaN in the target is not scored."""
+
+
+class Examples(Protocol):
+    def __len__(self) -> int: ...
+
+    def batch(self, indices: Rows) -> Batch: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Positions:
+    """Every `stride`th row in [first, last) of each series, numbered without being listed."""
+
+    first: Rows
+    last: Rows
+    stride: int = 1
+
+    @cached_property
+    def _totals(self) -> Rows:
+        return np.append(0, np.maximum(-((self.first - self.last) // self.stride), 0).cumsum())
+
+    def __len__(self) -> int:
+        return int(self._totals[-1])
+
+    def find(self, numbers: Rows) -> tuple[Rows, Rows]:
+        """The series and the row of each."""
+        series = self._totals.searchsorted(numbers, "right") - 1
+        return series, self.first[series] + self.stride * (numbers - self._totals[series])
+
+
+def cut(
+    values: NDArray, first: Rows, length: int, starts: Rows, ends: Rows, channel: Rows | None = None
+) -> NDArray:
+    """[window, length, channel] from the rows `first` on, with NaN outside [starts, ends).
+
+    With `channel`, each window has only its own one.
+    """
+    rows = first[:, None] + np.arange(length)
+    outside = (rows < starts[:, None]) | (rows >= ends[:, None])
+    rows = rows.clip(0, len(values) - 1)
+    windows = values[rows] if channel is None else values[rows, channel[:, None]][:, :, None]
+    windows[outside] = np.nan
+    return windows
+
+
+def spread_evenly(count: int, most: int) -> Rows:
+    """Up to `most` of the numbers under `count`, in no step with any season."""
+    if count <= most:
+        return np.arange(count)
+    edges = np.arange(most + 1) * count // most
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+
+
+@dataclass(frozen=True, eq=False)
+class Subset:
+    examples: Examples
+    numbers: Rows
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def batch(self, indices: Rows) -> Batch:
+        return self.examples.batch(self.numbers[indices])
+
 
 @dataclass(frozen=True)
 class ForecastWindows:
+    """The windows of the papers' protocols, on values that are already scaled."""
+
     values: NDArray[np.float32]
     """[time, series]"""
     marks: NDArray[np.float32] | None
@@ -19,8 +89,7 @@ class ForecastWindows:
     def __len__(self) -> int:
         return len(self.origins)
 
-    def batch(self, indices: NDArray[np.int64]) -> tuple[dict[str, NDArray], NDArray]:
-        """The model's arguments and its target."""
+    def batch(self, indices: Rows) -> Batch:
         origins = (self.origins.start + self.origins.step * indices)[:, None]
         past = origins + np.arange(-self.context, 0)
         inputs = {"x": self.values.take(past, 0)}

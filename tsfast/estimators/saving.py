@@ -1,6 +1,7 @@
 """Estimators to and from the project's model file."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 import tsfast
 from tsfast.data.model_file import FilePath, read_model, reporting_damage, write_model
 
-_ESTIMATORS = ("TSBF", "TimeSeriesForest")
+_ESTIMATORS = ("AnomalyDetector", "Classifier", "Forecaster", "Imputer", "TSBF", "TimeSeriesForest")
 
 
 class SavableEstimator(BaseEstimator):
@@ -49,6 +50,10 @@ def _as_data(parameter: Any) -> Any:
     """A function or a generator cannot be stored, and has no part in prediction."""
     if isinstance(parameter, np.random.RandomState):
         return None
+    if isinstance(parameter, os.PathLike):
+        return os.fspath(parameter)
+    if isinstance(parameter, range) or type(parameter).__name__ in ("device", "Index"):
+        return list(parameter) if isinstance(parameter, Iterable) else str(parameter)
     return True if callable(parameter) else parameter
 
 
@@ -56,6 +61,8 @@ def load(path: FilePath) -> Any:
     """The estimator that `save` wrote. No code from the file is run."""
     state = read_model(path)
     with reporting_damage(path):
+        if "checkpoint" in state:
+            raise ValueError("it is a training checkpoint, which only `fit` reads")
         if state["estimator"] not in _ESTIMATORS:
             raise ValueError(f"it names an unknown estimator, {state['estimator']!r}")
         estimator = getattr(tsfast, state["estimator"])(**state["params"])

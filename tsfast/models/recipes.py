@@ -1,4 +1,4 @@
-"""The authors' settings for their published long-term forecasts, by model and data set."""
+"""The authors' settings for their published results, by protocol, model and data set."""
 
 from typing import Any, NamedTuple
 
@@ -10,20 +10,91 @@ class Recipe(NamedTuple):
     """Where they differ from the defaults of `tsfast.training.Settings`."""
 
 
-LONG_TERM = {
-    ("timesnet", "ETTh1"): Recipe({"seq_len": 96, "d_model": 16, "d_ff": 32}, {}),
-    # The authors' script builds a one-cycle scheduler and never steps it, which sets the first
-    # epoch's rate and Adam's momentum.
-    ("moderntcn", "ETTh1"): Recipe(
-        {"seq_len": 336},
-        {
-            "batch_size": 512,
-            "max_epochs": 100,
-            "patience": 20,
-            "first_epoch_share": 1 / 25,
-            "full_rate_epochs": 4,
-            "decay": 0.9,
-            "momentum": 0.95,
-        },
-    ),
+# The authors' script builds a one-cycle scheduler and never steps it, which sets the first epoch's
+# rate and Adam's momentum.
+_TYPE3 = {"first_epoch_share": 1 / 25, "full_rate_epochs": 4, "decay": 0.9, "momentum": 0.95}
+_LONG = _TYPE3 | {"max_epochs": 100, "patience": 20}
+_SMALL_BATCHES = {"batch_size": 16, "learning_rate": 1e-3}
+_UEA = {
+    "learning_rate": 1e-3,
+    "patience": 10,
+    "decay": 1.0,
+    "rectified": True,
+    "most_gradient_norm": 4.0,
+}
+_UNPATCHED = {"patch_size": 1, "patch_stride": 1}
+
+
+def _widths(d_model: int, d_ff: int, **more: int) -> dict[str, Any]:
+    return {"d_model": d_model, "d_ff": d_ff} | more
+
+
+# The first of each serves the data sets that have none of their own.
+RECIPES: dict[tuple[str, str], dict[str, Recipe]] = {
+    ("long-term", "timesnet"): {
+        "ETTh1": Recipe(_widths(16, 32, seq_len=96), {}),
+        "exchange_rate": Recipe(_widths(64, 64, seq_len=96), {}),
+        "national_illness": Recipe(_widths(768, 768, seq_len=36), {}),
+    },
+    ("long-term", "moderntcn"): {
+        "ETTh1": Recipe({"seq_len": 336}, _LONG | {"batch_size": 512}),
+        "exchange_rate": Recipe(
+            _UNPATCHED | {"seq_len": 6, "dropout": 0.2, "head_dropout": 0.6},
+            _LONG | {"batch_size": 128},
+        ),
+        "national_illness": Recipe(
+            {"seq_len": 60, "dropout": 0.1}, {"learning_rate": 2.5e-3, "decay": 1.0, "patience": 5}
+        ),
+    },
+    ("m4", "timesnet"): {
+        **dict.fromkeys(("Monthly", "Weekly", "Hourly"), Recipe(_widths(32, 32), _SMALL_BATCHES)),
+        "Yearly": Recipe(_widths(16, 32), _SMALL_BATCHES),
+        "Quarterly": Recipe(_widths(64, 64), _SMALL_BATCHES),
+        "Daily": Recipe(_widths(16, 16), _SMALL_BATCHES),
+    },
+    ("m4", "moderntcn"): {
+        "Monthly": Recipe(
+            {"num_blocks": [2], "dims": [2048], "dropout": 0.0, "mix_variables": False},
+            {"batch_size": 128, "learning_rate": 1e-3, "max_epochs": 100, "patience": 10},
+        ),
+    },
+    ("imputation", "timesnet"): {"ETTh1": Recipe(_widths(16, 32, top_k=3), _SMALL_BATCHES)},
+    ("imputation", "moderntcn"): {
+        "ETTh1": Recipe(
+            _UNPATCHED | {"dims": [128], "large_size": [71], "dropout": 0.0},
+            _LONG | _SMALL_BATCHES | {"patience": 10},
+        ),
+    },
+    ("uea", "timesnet"): {
+        "JapaneseVowels": Recipe(
+            _widths(16, 32, top_k=3), _UEA | {"batch_size": 16, "max_epochs": 60}
+        ),
+    },
+    ("uea", "moderntcn"): {
+        "JapaneseVowels": Recipe(
+            _UNPATCHED
+            | {
+                "num_blocks": [1, 1],
+                "dims": [256, 512],
+                "large_size": [21, 19],
+                "small_size": [5, 5],
+            }
+            | {"ffn_ratio": 2, "dropout": 0.5, "class_dropout": 0.1},
+            _UEA | {"max_epochs": 100},
+        ),
+    },
+    ("anomaly", "timesnet"): {
+        "MSL": Recipe(_widths(8, 16, e_layers=1, top_k=3), {"batch_size": 128, "max_epochs": 1}),
+        "SMD": Recipe(_widths(64, 64), {"batch_size": 128}),
+        "SMAP": Recipe(
+            _widths(128, 128, e_layers=3, top_k=3), {"batch_size": 128, "max_epochs": 3}
+        ),
+        "PSM": Recipe(_widths(64, 64, top_k=3), {"batch_size": 128, "max_epochs": 3}),
+    },
+    ("anomaly", "moderntcn"): {
+        "SMD": Recipe(
+            {"dims": [32], "large_size": [71], "dropout": 0.1},
+            {"batch_size": 128, "learning_rate": 5e-4, "max_epochs": 1},
+        ),
+    },
 }

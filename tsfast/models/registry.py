@@ -1,7 +1,7 @@
 """The models by name, and what each can do."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any
 
@@ -20,6 +20,14 @@ class Entry:
     """How many past steps a forecast usually reads."""
     context_step: str | None = None
     """The argument, if any, that the context should be a multiple of, so that all of it is read."""
+    defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By task, the arguments that estimators use in place of the constructor's defaults."""
+
+    def create(self, arguments: Mapping[str, Any]) -> nn.Module:
+        try:
+            return self.build(**arguments)
+        except TypeError as error:
+            raise ValueError(f"the model's arguments are wrong: {error}") from None
 
     def usable_context(self, most: int, arguments: Mapping[str, Any]) -> int:
         if self.context_step is None:
@@ -32,8 +40,27 @@ class Entry:
 
 _ALL_TASKS: tuple[Task, ...] = ("forecast", "impute", "classify", "detect")
 _MODELS = {
-    "moderntcn": Entry(ModernTCN, _ALL_TASKS, context=336, context_step="patch_stride"),
-    "timesnet": Entry(TimesNet, _ALL_TASKS, context=96),
+    "moderntcn": Entry(
+        ModernTCN,
+        _ALL_TASKS,
+        context=336,
+        context_step="patch_stride",
+        defaults={
+            "forecast": {"dims": [16], "dropout": 0.2},
+            "impute": {
+                "dims": [16],
+                "dropout": 0.0,
+                "patch_size": 1,
+                "patch_stride": 1,
+                "large_size": [31],
+            },
+            "detect": {"dims": [16], "dropout": 0.0, "patch_size": 4, "large_size": [31]},
+            "classify": {"dims": [32], "patch_size": 4, "patch_stride": 2, "large_size": [31]},
+        },
+    ),
+    "timesnet": Entry(
+        TimesNet, _ALL_TASKS, context=96, defaults={task: {"top_k": 3} for task in _ALL_TASKS}
+    ),
 }
 
 

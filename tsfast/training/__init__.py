@@ -1,6 +1,18 @@
 """The one training loop."""
 
-from tsfast.training.loop import Epoch, Examples, predictions, seeded, train
+from tsfast.data.windows import Examples
+from tsfast.training.checkpoints import Epoch
+from tsfast.training.loop import DivergedError, Runner, in_batches, predictions, seeded, train
 from tsfast.training.settings import Settings
 
-__all__ = ["Epoch", "Examples", "Settings", "predictions", "seeded", "train"]
+__all__ = [
+    "DivergedError",
+    "Epoch",
+    "Examples",
+    "Runner",
+    "Settings",
+    "in_batches",
+    "predictions",
+    "seeded",
+    "train",
+]

@@ -1,35 +1,32 @@
 """Training with early stopping, and prediction in batches."""
 
-import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import islice
-from typing import NamedTuple, Protocol
+from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm import tqdm
 
+from tsfast.data.model_file import FilePath
+from tsfast.data.windows import Examples, Rows, spread_evenly
 from tsfast.nn.graphs import Replayed
+from tsfast.training import distributed
+from tsfast.training.checkpoints import Epoch, Run, fingerprint
 from tsfast.training.settings import Settings
+
+Loss = Callable[[Tensor, Tensor], Tensor]
 
 _STEPS_BETWEEN_WAITS = 50
 
 
-class Examples(Protocol):
-    def __len__(self) -> int: ...
+class DivergedError(FloatingPointError):
+    """The model has been given back its best weights, from the epochs in `history`."""
 
-    def batch(self, indices: NDArray[np.int64]) -> tuple[dict[str, NDArray], NDArray]:
-        """The model's keyword arguments and its target."""
-
-
-class Epoch(NamedTuple):
-    training_loss: float
-    validation_loss: float
+    history: list[Epoch]
 
 
 def train(
@@ -37,60 +34,64 @@ def train(
     training: Examples,
     validation: Examples,
     settings: Settings,
-    loss: Callable[[Tensor, Tensor], Tensor] = F.mse_loss,
+    loss: Loss = F.mse_loss,
     progress: bool | None = None,
+    checkpoint: FilePath | None = None,
 ) -> list[Epoch]:
     """Leaves `model` in eval mode with the weights of its best epoch, even after an error.
 
-    `progress` of None shows a bar on a terminal only. Draws from torch's global generator.
+    It trains on the model's device, and draws from torch's global generator. `progress` of None
+    shows a bar on a terminal only. `checkpoint` is written after each epoch, resumed from if it
+    exists, and removed at the end.
     """
     device = next(model.parameters()).device
-    on_gpu = device.type == "cuda"
-    rate = torch.tensor(settings.learning_rate, device=device)  # A graph reads it at each replay.
-    betas = settings.momentum, 0.999
-    optimiser = torch.optim.Adam(model.parameters(), rate, betas, fused=True, capturable=on_gpu)
-
-    def update(prediction: Tensor, target: Tensor) -> Tensor:
-        optimiser.zero_grad()
-        error = loss(prediction, target)
-        error.backward()
-        optimiser.step()
-        return error.detach()
-
-    step = _Runner(model, training, update)
+    identity = _identity(model, training, settings) if checkpoint else ""
+    run, first = Run(model, _optimiser(model, settings, device), identity), distributed.rank() == 0
+    step = _training_step(run, settings, loss)
+    run.keep_weights()
+    if checkpoint:
+        run.resume(checkpoint)
     steps = settings.steps_per_epoch or max(1, len(training) // settings.batch_size)
-    batches = _shuffled_batches(len(training), settings.batch_size)
-    history: list[Epoch] = []
-    best_loss, best_epoch, best_state = math.inf, 0, copy.deepcopy(model.state_dict())
-    hidden = None if progress is None else not progress
-    bar = tqdm(desc="training", total=steps * settings.max_epochs, unit="step", disable=hidden)
+    hidden = (None if progress is None else not progress) if first else True
+    done, most = steps * len(run.history), steps * settings.max_epochs
+    bar = tqdm(desc="training", total=most, initial=done, unit="step", disable=hidden)
     try:
-        for epoch in range(1, settings.max_epochs + 1):
-            rate.fill_(settings.rate(epoch))
+        while (
+            len(run.history) < settings.max_epochs and run.epochs_since_best() < settings.patience
+        ):
+            epoch = len(run.history) + 1
+            run.optimiser.param_groups[0]["lr"].fill_(settings.rate(epoch))
             model.train()
             total = torch.zeros((), device=device)
-            for indices in islice(batches, steps):
-                total += step(indices)[0]
-                if not on_gpu or bar.n % _STEPS_BETWEEN_WAITS == 0:
-                    _finite(total.item(), "training", epoch)
+            for count, indices in enumerate(
+                _batches(len(training), settings.batch_size, steps, device)
+            ):
+                total += step(training, indices)[0]
+                if device.type == "cpu" or count % _STEPS_BETWEEN_WAITS == 0:
+                    _finite(distributed.mean_of_all(total), "training", epoch)
                 bar.update()
-            mean = _finite(total.item(), "training", epoch) / steps
+            mean = _finite(distributed.mean_of_all(total), "training", epoch) / steps
+            for buffer in model.buffers():
+                distributed.from_first(buffer)
             pairs = predictions(model, validation, settings.batch_size)
-            held_out = sum(loss(y, target).item() * len(y) for y, target in pairs) / len(validation)
-            history.append(Epoch(mean, _finite(held_out, "validation", epoch)))
+            summed = torch.stack([loss(y, target).double() * len(y) for y, target in pairs]).sum()
+            held_out = distributed.from_first(summed).item() / len(validation)
+            run.record(Epoch(mean, _finite(held_out, "validation", epoch)))
             bar.set_postfix(epoch=epoch, validation=f"{held_out:.4f}")
-            if held_out <= best_loss:
-                best_loss, best_epoch = held_out, epoch
-                best_state = copy.deepcopy(model.state_dict())
-            elif epoch - best_epoch >= settings.patience:
-                bar.total = bar.n
-                break
+            if checkpoint and first:
+                run.save(checkpoint)
+        bar.total = bar.n
+    except DivergedError as error:
+        error.history = run.history
+        raise
     finally:
         bar.close()
-        optimiser.zero_grad()
-        model.load_state_dict(best_state)
+        run.optimiser.zero_grad()
+        model.load_state_dict(run.best)
         model.eval()
-    return history
+    if checkpoint and first:
+        Path(checkpoint).unlink()
+    return run.history
 
 
 @torch.no_grad()
@@ -98,50 +99,113 @@ def predictions(
     model: nn.Module, examples: Examples, batch_size: int
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """(prediction, target) for every example, in order and in eval mode."""
-    model.eval()
-    predict = _Runner(model, examples, lambda prediction, _: prediction)
-    for start in range(0, len(examples), batch_size):
-        yield predict(np.arange(start, min(start + batch_size, len(examples))))
+    predict = Runner(model.eval())
+    for indices in in_batches(len(examples), batch_size):
+        yield predict(examples, indices)
+
+
+def in_batches(count: int, size: int) -> Iterator[Rows]:
+    return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
 
 
 @contextmanager
-def seeded(seed: int | None) -> Iterator[None]:
-    """Seeds torch's CPU generator, and puts the caller's state back. None leaves it running."""
-    with torch.random.fork_rng(devices=[], enabled=seed is not None):
+def seeded(seed: int | None, device: torch.device | None = None) -> Iterator[None]:
+    """Seeds torch's generators, and puts the caller's state back. None leaves them running."""
+    gpus = [device] if device is not None and device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus, enabled=seed is not None):
         if seed is not None:
             torch.default_generator.manual_seed(int(seed))
+            for gpu in gpus:
+                with torch.cuda.device(gpu):
+                    torch.cuda.manual_seed(int(seed))
         yield
 
 
-class _Runner:
-    """Gives `finish(prediction, target)` and the target of a batch, through a graph on a GPU."""
+class Runner:
+    """Runs a model on NumPy batches, on its device, and through a graph where that is a GPU."""
 
     def __init__(
-        self, model: nn.Module, examples: Examples, finish: Callable[[Tensor, Tensor], Tensor]
+        self,
+        model: nn.Module,
+        around: Callable[[Callable[[], Tensor], Tensor], Tensor] | None = None,
     ) -> None:
-        self.examples, self.device = examples, next(model.parameters()).device
-        names = list(examples.batch(np.zeros(1, np.int64))[0])
-        self.run = Replayed(
-            lambda target, *inputs: finish(model(**dict(zip(names, inputs, strict=True))), target)
-        )
+        """`around(forward, target)` takes the place of the plain forward pass."""
+        self.device = next(model.parameters()).device
+        self.names: list[str] = []
 
-    def __call__(self, indices: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
-        inputs, target = self.examples.batch(indices)
-        arrays = target, *inputs.values()
-        tensors = [torch.from_numpy(a).to(self.device, non_blocking=True) for a in arrays]
-        return self.run(*tensors), tensors[0]
+        def call(*tensors: Tensor) -> Tensor:
+            arguments = dict(zip(self.names, tensors, strict=False))
+            return around(lambda: model(**arguments), tensors[-1]) if around else model(**arguments)
+
+        self.run = call if distributed.processes() > 1 else Replayed(call)
+
+    def __call__(self, examples: Examples, indices: Rows) -> tuple[Tensor, Tensor]:
+        inputs, target = examples.batch(indices)
+        *tensors, moved = self._moved(inputs, target)
+        return self.run(*tensors, moved), moved
+
+    @torch.no_grad()
+    def predict(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        return self.run(*self._moved(inputs)).cpu().double().numpy()
+
+    def _moved(self, inputs: dict[str, np.ndarray], *more: np.ndarray) -> list[Tensor]:
+        self.names = list(inputs)
+        arrays = *inputs.values(), *more
+        return [torch.from_numpy(array).to(self.device, non_blocking=True) for array in arrays]
 
 
-def _shuffled_batches(count: int, batch_size: int) -> Iterator[NDArray[np.int64]]:
-    """Whole batches only, since a small last one would upset batch statistics."""
-    size = min(count, batch_size)
-    while True:
-        yield from torch.randperm(count)[: count - count % size].view(-1, size).numpy()
+def _optimiser(model: nn.Module, settings: Settings, device: torch.device) -> torch.optim.Optimizer:
+    rate = torch.tensor(settings.learning_rate, device=device)  # A graph reads it at each replay.
+    arguments, on_gpu = (
+        (model.parameters(), rate, (settings.momentum, 0.999)),
+        device.type == "cuda",
+    )
+    if settings.rectified:
+        return torch.optim.RAdam(*arguments, capturable=on_gpu)
+    return torch.optim.Adam(*arguments, fused=True, capturable=on_gpu)
+
+
+def _training_step(run: Run, settings: Settings, loss: Loss) -> Runner:
+    device = next(run.model.parameters()).device
+
+    def update(forward: Callable[[], Tensor], target: Tensor) -> Tensor:
+        run.optimiser.zero_grad()
+        with torch.autocast(
+            device.type, torch.bfloat16, settings.mixed_precision, cache_enabled=False
+        ):
+            prediction = forward()
+        error = loss(prediction.float(), target)
+        error.backward()
+        if settings.most_gradient_norm:
+            nn.utils.clip_grad_norm_(run.model.parameters(), settings.most_gradient_norm)
+        run.optimiser.step()
+        return error.detach()
+
+    return Runner(distributed.synchronised(run.model, device), update)
+
+
+def _batches(count: int, batch_size: int, steps: int, device: torch.device) -> np.ndarray:
+    """This process's part of each batch. Only whole ones, since a small one upsets batch norms."""
+    shares = distributed.processes()
+    size = max(min(count, batch_size) // shares, 1) * shares
+    needed = size * steps
+    if count > 16 * needed or count < size:  # Shuffling all would cost more than the epoch.
+        order = torch.randint(count, (needed,))
+    else:
+        whole = count - count % size
+        order = torch.cat([torch.randperm(count)[:whole] for _ in range(-(-needed // whole))])
+    order = distributed.from_first(order[:needed].to(device)).cpu()
+    return order.view(steps, size)[:, distributed.rank() :: shares].numpy()
+
+
+def _identity(model: nn.Module, training: Examples, settings: Settings) -> str:
+    inputs, target = training.batch(spread_evenly(len(training), 256))
+    return fingerprint(model, settings, len(training), target, *inputs.values())
 
 
 def _finite(loss: float, kind: str, epoch: int) -> float:
     if not math.isfinite(loss):
-        raise FloatingPointError(
+        raise DivergedError(
             f"the {kind} loss became {loss} in epoch {epoch}: "
             "the learning rate is too high, or the data holds extreme values"
         )

@@ -23,6 +23,11 @@ class Settings:
     first_epoch_share: float = 1.0
     """Of the learning rate, for a gentle start."""
     momentum: float = 0.9
+    rectified: bool = False
+    """RAdam in place of Adam."""
+    most_gradient_norm: float | None = None
+    mixed_precision: bool = False
+    """The forward pass under autocast, in bfloat16."""
 
     def __post_init__(self) -> None:
         check_positive(batch_size=self.batch_size, max_epochs=self.max_epochs)

@@ -59,10 +59,10 @@ class Job:
 
 
 def find_columns(wanted: Any, names: Iterable[Hashable], option: str) -> list[Hashable]:
-    """The columns that an option names, as they are spelt or else in any letter case."""
+    """The columns that an option names, as spelt, in any letter case, or by a channel's number."""
     names, found = list(names), []
     for name in wanted if isinstance(wanted, list | tuple) else [wanted]:
-        alike = [each for each in names if plain(each) == plain(name)]
+        alike = [each for each in names if plain(each) in (plain(name), f"channel_{name}")]
         if name not in names and len(alike) != 1:
             raise ValueError(f"{option} names {name!r}, but the columns are {listed(names, 12)}")
         found.append(name if name in names else alike[0])

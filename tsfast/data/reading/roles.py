@@ -64,24 +64,19 @@ def _named_for_time(name: Hashable) -> bool:
 
 
 def _time_columns(frame: pd.DataFrame) -> list[Hashable]:
-    head = frame.iloc[:200]
-    texts = {
-        name: head[name].dropna().astype(str) for name in frame if frame[name].dtype.kind == "O"
-    }
+    head, kinds = frame.iloc[:200], {name: dtype.kind for name, dtype in frame.dtypes.items()}
+    texts = {name: head[name].dropna().astype(str) for name, kind in kinds.items() if kind == "O"}
     dated = [name for name, cells in texts.items() if _are_dates(cells)]
     clocks = [
         name for name in dated if re.match(r"\s*\d{1,3}(:\d\d|\s*[AaPp][Mm])", texts[name].iloc[0])
     ]
-    dates = [
-        name
-        for name in frame
-        if frame[name].dtype.kind == "M" or (name in dated and name not in clocks)
-    ]
+    dates = [name for name in frame if kinds[name] == "M" or (name in dated and name not in clocks)]
     parts = {
         _PART_OF[plain(name)]: name for name in reversed(frame.columns) if plain(name) in _PART_OF
     }
     finer = clocks[:1] or [parts[p] for p in ("hour", "minute", "second") if p in parts]
-    numbers = [name for name in frame if name not in dated and _could_be_clock(head[name])]
+    likely = [*frame.columns[:4], *parts.values(), *filter(_named_for_time, frame.columns)]
+    numbers = [n for n in dict.fromkeys(likely) if n not in dated and _could_be_clock(head[n])]
     dates = dates or [
         n for n in numbers if _named_for_time(n) and _holds_dates(head[n].dropna(), True)
     ]
@@ -104,7 +99,7 @@ def _time_columns(frame: pd.DataFrame) -> list[Hashable]:
         )
         names = [parts[p] for p in ("year", *within) if p in parts]
         return names + finer if "day" in parts and "month" in parts else names
-    durations = clocks + [name for name in frame if frame[name].dtype.kind == "m"]
+    durations = clocks + [name for name in frame if kinds[name] == "m"]
     named = [name for name in numbers if _named_for_time(name)]
     if len(frame.columns) == 1:
         return []

@@ -52,7 +52,8 @@ def from_rows(frame: pd.DataFrame, job: Job) -> pd.DataFrame | None:
     )
     labels = given or [name for name in frame if plain(name) in LABEL_NAMES][:1]
     ids = find_columns(job.id_column, frame, "id_column") if job.id_column else []
-    steps = [n for n in frame if n not in labels + ids and not _is_text(frame[n])]
+    kinds = frame.dtypes.drop(labels + ids)
+    steps = [n for n, dtype in kinds.items() if dtype.kind in "iuf" or not _is_text(frame[n])]
     dated = [
         name
         for name in steps
@@ -61,7 +62,7 @@ def from_rows(frame: pd.DataFrame, job: Job) -> pd.DataFrame | None:
     dated = dated if len(dated) >= max(3, 0.8 * len(steps)) else []
     numbered = [name for name in steps if re.fullmatch(r"\D{0,5}\d+", str(name))]
     steps = dated or (numbered if len(numbered) >= 0.8 * len(steps) else steps)
-    others = [name for name in frame if name not in {*steps, *labels}]
+    others = list(frame.columns.drop([*steps, *labels]))
     guessing = job.series_in is None and not dated
     if guessing and (
         len(numbered) < max(_FEWEST_NUMBERED_STEPS, len(steps))

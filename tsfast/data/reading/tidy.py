@@ -33,6 +33,8 @@ class Tidy:
     step: Step | None
     starts: NDArray[np.int64]
     """The row at which each series starts."""
+    reshaped: bool = False
+    """Whether the raw frame had a series in each row."""
 
     def roles(self) -> dict[str, Any]:
         """As the options that would give the same reading."""
@@ -75,7 +77,7 @@ def tidy(raw: pd.DataFrame, job: Job) -> Tidy:
     if label is None and ids:
         label = next((name for name in frame if plain(name) in LABEL_NAMES[:2]), None)
     starts = np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1]]))
-    return Tidy(frame, time, ids, label, step, starts)
+    return Tidy(frame, time, ids, label, step, starts, long is not None)
 
 
 def _flattened(raw: pd.DataFrame) -> pd.DataFrame:
@@ -115,7 +117,10 @@ def _with_numbers(frame: pd.DataFrame, time: Hashable | None, job: Job) -> pd.Da
         *stated,
         *(name for name in frame if plain(name) == "unique_id"),
     }
-    for name in [name for name in frame if name != time]:
+    marked = job.missing is not None or job.settle_decimal is not None
+    for name in [
+        n for n, dtype in frame.dtypes.items() if n != time and (marked or dtype.kind == "O")
+    ]:
         column = frame[name]
         if (converted := (trimmed if name in kept else as_numbers)(column, job)) is not column:
             frame[name] = converted

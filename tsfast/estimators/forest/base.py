@@ -19,6 +19,7 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from tsfast.data.labelled import as_labelled, is_long
 from tsfast.data.samples import SampleLayout, Samples, as_samples, is_ragged
 from tsfast.estimators.forest import sklearn_trees
 from tsfast.estimators.forest.growing import Grown, Labels, Options, candidate_count, grow_forest
@@ -64,7 +65,7 @@ class ForestClassifier(ClassifierMixin, SavableEstimator):
         "engine": [StrOptions({"auto", "cpp", "sklearn"})],
     }
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         with self._refitting():
             series, labels = self._training_set(X, y)
             self._fit_last_forest(self._fit_features(series, labels), labels)
@@ -139,6 +140,8 @@ class ForestClassifier(ClassifierMixin, SavableEstimator):
         """[sample, channel, time]"""
         if "_forest" not in vars(self):
             check_is_fitted(self)
+        if type(X) is not np.ndarray and is_long(X):
+            X = as_labelled(X).samples
         # scikit-learn's validation takes longer than predicting one series.
         plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim > 1 and len(X) > 0
         if plain and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
@@ -149,6 +152,9 @@ class ForestClassifier(ClassifierMixin, SavableEstimator):
         self._validate_params()
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise ValueError("oob_score and max_samples need bootstrap=True")
+        if is_long(X):
+            X, labels = as_labelled(X)[:2]
+            y = labels if y is None else y
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"

@@ -1,0 +1,103 @@
+"""What every command does around its own work: reading, fitting or loading, and writing."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tsfast.cli.options import READING
+
+_WRITTEN = ("output", "plot", "save", "checkpoint")
+
+
+class Command:
+    """Checks the output paths before any long work, so that none is lost to them."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        given = {name: value for name, value in options.items() if value not in (None, ())}
+        paths = {name: value for name, value in given.items() if isinstance(value, Path)}
+        _check_outputs(paths)
+        if "plot" in paths:
+            _check_plot_format(paths["plot"])
+        self.reading = {name: given.pop(name) for name in READING if name in given}
+        self.paths = {name: given.pop(name) for name in paths if name != "checkpoint"}
+        self.arguments = given
+        """The rest, which are the estimator's."""
+        self.is_first = os.environ.get("RANK", "0") == "0"
+        """Under torchrun, only one process speaks and writes."""
+        if not self.is_first:
+            logging.getLogger("tsfast").setLevel(logging.WARNING)
+
+    def read(self, name: str = "file", **options: Any) -> Any:
+        from tsfast.data.reading import read
+
+        return read(self.paths[name], **self.reading | options) if name in self.paths else None
+
+    def estimator(self, kind: str, data: Callable[[], Any]) -> Any:
+        """The saved one, or else a new one fitted on `data()`."""
+        import tsfast
+
+        if "load" not in self.paths:
+            fitted = getattr(tsfast, kind)(**{"random_state": 0} | self.arguments).fit(data())
+        elif unused := sorted(self.arguments.keys() - {"progress", "device"}):
+            raise ValueError(
+                f"--load uses the model as it was trained, so {unused[0]} cannot be set"
+            )
+        else:
+            fitted = tsfast.load(self.paths["load"])
+            kinds = ("Classifier", "TimeSeriesForest", "TSBF")
+            if type(fitted).__name__ not in (kinds if kind in kinds else [kind]):
+                raise ValueError(
+                    f"{self.paths['load']} holds a {type(fitted).__name__}, not a {kind}"
+                )
+            if hasattr(fitted, "model_"):
+                fitted.set_params(**self.arguments).model_.to(self.arguments.get("device", "cpu"))
+        if "save" in self.paths and self.is_first:
+            fitted.save(self.paths["save"])
+        return fitted
+
+    def finish(self, table: Any, figure: Callable[[], Any] | None = None) -> None:
+        from tsfast.data.atomic import replacing
+        from tsfast.data.writing import write_csv
+
+        if not self.is_first:
+            return
+        if "output" in self.paths:
+            with replacing(self.paths["output"]) as path:
+                write_csv(table, path)
+        else:
+            write_csv(table, sys.stdout)
+        if "plot" in self.paths and figure:
+            with replacing(self.paths["plot"]) as path:
+                figure().savefig(path, dpi=120)
+        if written := [str(self.paths[name]) for name in _WRITTEN if name in self.paths]:
+            click.echo(f"wrote {' and '.join(written)}", err=True)
+
+
+def _check_outputs(paths: dict[str, Path]) -> None:
+    taken = {
+        "the input file" if name == "file" else f"--{name}": path
+        for name, path in paths.items()
+        if name not in _WRITTEN
+    }
+    for option, path in ((name, paths[name]) for name in _WRITTEN if name in paths):
+        for name, other in taken.items():
+            same_file = path.exists() and other.exists() and path.samefile(other)
+            if same_file or path.resolve() == other.resolve():
+                raise ValueError(f"--{option} {path} would overwrite {name}")
+        folder = path.resolve().parent
+        is_stream = path.exists() and not path.is_file()
+        if not is_stream and not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise ValueError(f"--{option}: the folder {folder} does not exist or is read-only")
+        taken[f"--{option}"] = path
+
+
+def _check_plot_format(path: Path) -> None:
+    from tsfast.estimators.plots import Figure
+
+    if path.suffix[1:].lower() not in Figure().canvas.get_supported_filetypes():
+        raise ValueError(f"--plot {path} must end in an image format, such as .png, .svg or .pdf")

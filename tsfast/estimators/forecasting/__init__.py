@@ -1,0 +1,1 @@
+"""The Forecaster and its parts."""

@@ -1,0 +1,356 @@
+"""From series to their dated future."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+
+from tsfast.data.covariates import Encoder
+from tsfast.data.frames import in_library, library_of
+from tsfast.data.gaps import interpolated
+from tsfast.data.limits import check_memory
+from tsfast.data.log import counted, listed, logger
+from tsfast.data.model_file import FilePath
+from tsfast.data.panel import Panel, as_panel
+from tsfast.data.seasons import levels_and_scales, season_of
+from tsfast.data.steps import Step
+from tsfast.data.windows import Positions, Rows, Subset, cut, spread_evenly
+from tsfast.estimators.forecasting.examples import ForecastExamples, History
+from tsfast.estimators.forecasting.intervals import Calibration, checked_levels, volatility
+from tsfast.estimators.forecasting.recent import Recent
+from tsfast.estimators.neural import NeuralEstimator
+from tsfast.nn.covariates import WithCovariates
+from tsfast.nn.losses import absolute_error
+from tsfast.ops.checks import check_positive
+from tsfast.training import Runner, Settings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Levels = float | Sequence[float] | None
+Names = Sequence[Hashable] | None
+
+_SHORTEST_CONTEXT = 4
+_POINTS_PER_STEP = 100
+_VALIDATION_SHARE = 0.1
+_MOST_VALIDATED, _MOST_CALIBRATED = 1000, 4000
+_KINDS = ("past", "future", "static")
+
+
+class Forecaster(NeuralEstimator):
+    """Forecasts every series of a table or panel `horizon` steps ahead, with one shared model.
+
+    Each of `columns`, by default all that hold numbers, is a series of its own, unless `jointly`
+    lets the model see them together. Covariates are columns too: past ones are known up to now,
+    future ones over the horizon, and static ones describe a whole series. `input_size` and
+    `season_length` follow from the data unless given. `model_args` go to the model's constructor.
+    """
+
+    _task = "forecast"
+    _settings = Settings(steps_per_epoch=200, decay=0.7, full_rate_epochs=3)
+    _plain_attributes = ("channels_", "input_size_", "season_length_", "jointly_", "column_")
+
+    def __init__(
+        self,
+        model: str = "moderntcn",
+        horizon: int = 24,
+        *,
+        columns: Names = None,
+        past_covariates: Names = None,
+        future_covariates: Names = None,
+        static_covariates: Names = None,
+        jointly: bool = False,
+        input_size: int | None = None,
+        season_length: int | None = None,
+        max_epochs: int = 10,
+        learning_rate: float = 2e-3,
+        batch_size: int = 128,
+        patience: int = 3,
+        model_args: Mapping[str, Any] | None = None,
+        device: str = "cpu",
+        mixed_precision: bool = False,
+        checkpoint: FilePath | None = None,
+        random_state: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, data: Any, y: None = None) -> Self:
+        """`data` is a path, a wide or long frame, or an array [time] or [time, series]."""
+        self._entry()
+        with self._refitting():
+            self._fit(self._panel(data))
+            self.library_ = library_of(data)
+        return self
+
+    def predict(self, history: Any = None, future: Any = None, level: Levels = None) -> Any:
+        """The steps after the training data, or after `history`, as `unique_id, ds, <model>`.
+
+        Each `level` adds `<model>-lo-<level>` and `<model>-hi-<level>`. `future` holds the future
+        covariates, in the rows of `future_frame`.
+        """
+        levels, recent = checked_levels(level), self._recent(history)
+        frame = self._forecast(
+            recent, recent.ahead(future, self.encoders_["future"], self.horizon_), levels
+        )
+        return in_library(frame, self.library_ if history is None else library_of(history))
+
+    def future_frame(self, history: Any = None) -> Any:
+        """The rows whose future covariates `predict` needs, with those columns still to fill in."""
+        frame = self._recent(history).future_keys(self.horizon_)
+        frame[list(self.encoders_["future"].columns)] = np.nan
+        return in_library(frame, self.library_ if history is None else library_of(history))
+
+    def cross_validation(
+        self,
+        data: Any,
+        n_windows: int = 5,
+        step_size: int | None = None,
+        refit: bool = False,
+        level: Levels = None,
+    ) -> Any:
+        """Forecasts of the last `n_windows` horizons, with their `cutoff` and the true `y`.
+
+        Cutoffs are `step_size` rows apart, by default a horizon. A copy of this forecaster is
+        fitted on the rows up to the first, or with `refit` up to each.
+        """
+        self._entry()
+        step, levels = self.horizon if step_size is None else step_size, checked_levels(level)
+        check_positive(horizon=self.horizon, n_windows=n_windows, step_size=step)
+        panel, frames, fitted = self._panel(data), [], None
+        naive = []
+        held_back = self.horizon + step * (n_windows - 1)
+        if panel.lengths.max() < held_back + self._fewest_rows():
+            raise ValueError(
+                f"{counted(n_windows, 'window')} and a fit need "
+                f"{held_back + self._fewest_rows()} rows, "
+                f"but the longest series has {panel.lengths.max()}"
+            )
+        for ends in (panel.ends - held_back + step * window for window in range(n_windows)):
+            if fitted is None or refit:
+                fitted = clone(self)
+                fitted._fit(panel.until(ends))
+            series = np.flatnonzero(ends > panel.starts)
+            recent = fitted._recent_of(panel, series, ends[series])
+            ahead = ends[series], self.horizon, ends[series], panel.ends[series]
+            rows = (ends[series, None] + np.arange(self.horizon)).ravel()
+            known = fitted.encoders_["future"].transform(panel.source.frame.iloc[rows])
+            frame = fitted._forecast(
+                recent, known.reshape(len(series), self.horizon, known.shape[1]), levels
+            )
+            season = fitted.season_length_
+            last = cut(
+                panel.values, ends[series] - season, season, panel.starts[series], ends[series]
+            )
+            naive.append(interpolated(last, np.nan)[:, np.arange(self.horizon) % season].mT.ravel())
+            frame["ds"] = panel.times(
+                np.tile(rows.reshape(len(series), -1), len(panel.channels)).ravel()
+            )
+            frame.insert(2, "cutoff", recent.last.repeat(len(frame) // len(series)))
+            frames.append(frame.assign(y=cut(panel.values, *ahead).transpose(0, 2, 1).ravel()))
+        result = pd.concat(frames, ignore_index=True)
+        self._report_backtest(result, np.concatenate(naive), levels)
+        return in_library(result, library_of(data))
+
+    def _report_backtest(self, result: pd.DataFrame, naive: NDArray, levels: list[float]) -> None:
+        truth, model = result["y"], self.model
+        ours, theirs = ((guess - truth).abs().mean() for guess in (result[model], naive))
+        words = f"backtest MAE {ours:.4g}, against {theirs:.4g} for seasonal naive"
+        for level in levels:
+            inside = truth.between(*(result[f"{model}-{side}-{level:g}"] for side in ("lo", "hi")))
+            words += f"; {inside[truth.notna()].mean():.1%} within the {level:g}% interval"
+        logger.info(words)
+
+    def plot(self, history: Any = None, future: Any = None, level: Levels = (80, 95)) -> "Figure":
+        """The recent past, the forecast and its intervals. Needs matplotlib."""
+        from tsfast.estimators.plots import MOST_PANELS, plot_forecast
+
+        levels, recent = checked_levels(level), self._recent(history)
+        ahead = recent.ahead(future, self.encoders_["future"], self.horizon_)
+        frame = self._forecast(recent, ahead, levels)
+        return plot_forecast(recent.observed(MOST_PANELS), frame, self.column_, levels)
+
+    def _covariates(self) -> dict[str, list[Hashable]]:
+        given = {kind: getattr(self, f"{kind}_covariates") for kind in _KINDS}
+        return {
+            k: [names] if isinstance(names, str) else list(names or ())
+            for k, names in given.items()
+        }
+
+    def _panel(self, data: Any) -> Panel:
+        return as_panel(
+            data, self.columns, [name for names in self._covariates().values() for name in names]
+        )
+
+    def _fewest_rows(self) -> int:
+        return (self.input_size or _SHORTEST_CONTEXT) + 2 * self.horizon
+
+    def _fit(self, panel: Panel) -> None:
+        check_positive(
+            horizon=self.horizon,
+            season_length=1 if self.season_length is None else self.season_length,
+        )
+        if panel.lengths.max() < self._fewest_rows():
+            raise ValueError(
+                f"the longest series has {counted(panel.lengths.max(), 'row')}, but a horizon of "
+                f"{self.horizon} needs at least {self._fewest_rows()}: some context, and one "
+                "horizon each for training and validation"
+            )
+        self.horizon_, self.channels_, self.step_ = self.horizon, panel.channels, panel.step
+        self.jointly_, self.column_, self.library_ = bool(self.jointly), self.model, None
+        self.season_length_ = self.season_length or season_of(panel)
+        held_out = np.maximum(self.horizon, (panel.lengths * _VALIDATION_SHARE).astype(np.int64))
+        splits = panel.ends - np.where(panel.lengths >= _SHORTEST_CONTEXT + held_out, held_out, 0)
+        self.input_size_ = self.input_size or self._default_context(splits - panel.starts)
+        history = self._history(panel, splits)
+
+        # A series too short for a whole context starts with a padded one.
+        first = panel.starts + np.clip((splits - panel.starts) // 2, 1, self.input_size_)
+        sizes = self.input_size_, self.horizon, self.jointly_
+        last = np.maximum(splits - self.horizon // 2, np.minimum(first + 1, splits))
+        training = ForecastExamples(history, Positions(first, last), splits, *sizes)
+        held = ForecastExamples(history, Positions(splits, panel.ends), panel.ends, *sizes)
+        count = len(panel.starts) * len(panel.channels)
+        about = f"{count:,} series: {self.input_size_} steps in, {self.horizon} out"
+        channels = self._targets() + history.past.shape[1]
+        self._train(
+            {"seq_len": self.input_size_, "pred_len": self.horizon, "enc_in": channels},
+            training,
+            Subset(held, spread_evenly(len(held), _MOST_VALIDATED)),
+            absolute_error,
+            about,
+        )
+        self._calibrate(held)
+        self.recent_ = self._recent_of(panel, np.arange(len(splits)), panel.ends, history.scales)
+
+    def _default_context(self, lengths: Rows) -> int:
+        entry, season = self._entry(), self.season_length_
+        wanted = min(max(4 * self.horizon, 4 * season, 48), max(entry.context, self.horizon))
+        # A long context on little data is learnt by heart.
+        affordable = int(lengths.sum()) * len(self.channels_) // _POINTS_PER_STEP
+        wanted = min(wanted, max(affordable, season, 2 * self.horizon, 16))
+        most = max(_SHORTEST_CONTEXT, min(wanted, int(np.percentile(lengths, 75)) // 2))
+        return entry.usable_context(most, self._arguments())
+
+    def _history(self, panel: Panel, splits: Rows) -> History:
+        frame, names = panel.source.frame, self._covariates()
+        rows = {"past": frame, "future": frame, "static": frame.iloc[panel.starts]}
+        self.encoders_ = {kind: Encoder.fit(rows[kind], names[kind]) for kind in _KINDS}
+        if twice := {name for e in self.encoders_.values() for name in e.columns} & {
+            *panel.channels
+        }:
+            raise ValueError(f"{listed(twice)} cannot be both a covariate and a column to forecast")
+        for name in self.encoders_["static"].columns:
+            if (frame[name].groupby(np.repeat(panel.starts, panel.lengths)).nunique() > 1).any():
+                raise ValueError(f"static covariate {name!r} changes within a series")
+        width = self.encoders_["past"].width + self.encoders_["future"].width
+        check_memory(8 * width * len(frame), "the covariates", "use fewer, or fewer categories")
+        levels, scales = levels_and_scales(panel.values, panel.starts, splits, self.season_length_)
+        covariates = [self.encoders_[kind].transform(rows[kind]) for kind in _KINDS]
+        return History(
+            panel.values, covariates[0], covariates[1], covariates[2], panel.starts, levels, scales
+        )
+
+    def _targets(self) -> int:
+        return len(self.channels_) if self.jointly_ else 1
+
+    def _wrap(self, backbone: nn.Module) -> nn.Module:
+        past, future, static = (self.encoders_[kind].width for kind in _KINDS)
+        if not (past or future or static):
+            return backbone
+        return WithCovariates(backbone, self._targets(), self.horizon_, future, static)
+
+    def _calibrate(self, held: ForecastExamples) -> None:
+        numbers, runner = (
+            spread_evenly(len(held), max(100, _MOST_CALIBRATED // self._targets())),
+            Runner(self.model_),
+        )
+        errors, ours, naive = [], [], []
+        for batch in self._in_batches(len(numbers), "calibrating"):
+            at = held.locate(numbers[batch])
+            truth = held.truth(at)
+            error = abs(at.centres + at.scales * runner.predict(held.inputs(at)) - truth)
+            errors.append((error / volatility(at, self.season_length_)).transpose(0, 2, 1))
+            ours.append(error / at.scales)
+            naive.append(
+                abs(held.seasonal_naive(numbers[batch], self.season_length_) - truth) / at.scales
+            )
+        if np.isnan(pooled := np.concatenate(errors).reshape(-1, self.horizon_)).all():
+            raise ValueError("the last rows, which are held out for validation, hold no value")
+        self.calibration_ = Calibration.fit(pooled)
+        # Capped, since a series that had been constant has almost no scale.
+        model, baseline = (
+            float(np.nanmean(np.concatenate(e).clip(max=100))) for e in (ours, naive)
+        )
+        self.validation_ = {"MASE": model, "seasonal naive": baseline}
+        logger.info(
+            f"validation MASE {model:.3f}, against {baseline:.3f} for seasonal naive "
+            f"with a season of {self.season_length_}"
+            + ": the model is not worth using"
+            * (model >= baseline)
+        )
+
+    def _recent(self, history: Any) -> Recent:
+        check_is_fitted(self)
+        if history is None:
+            return self.recent_
+        panel = as_panel(history, self.channels_)
+        if panel.source.step is not None or panel.source.time is None or panel.lengths.max() > 1:
+            found, own = panel.step, self.step_
+            if (found.unit, found.size) != (own.unit, own.size):
+                raise ValueError(f"the history's step is {found}, but the model's is {own}")
+        return self._recent_of(panel, np.arange(len(panel.starts)), panel.ends)
+
+    def _recent_of(
+        self, panel: Panel, series: Rows, ends: Rows, trained: NDArray | None = None
+    ) -> Recent:
+        levels, scales = levels_and_scales(
+            panel.values, panel.starts[series], ends, self.season_length_
+        )
+        if self.encoders_["future"].width + self.encoders_["static"].width:
+            # A series keeps the scale in which the covariates' effects were learnt.
+            if trained is None:
+                known = self.recent_.places_of(None if panel.names is None else panel.names[series])
+                trained = np.where((known >= 0)[:, None], self.recent_.scales[known], scales)
+            scales = trained
+        return Recent.of(panel, series, ends, self, levels, scales)
+
+    def _forecast(
+        self, recent: Recent, ahead: NDArray[np.float32], levels: list[float]
+    ) -> pd.DataFrame:
+        examples, runner = recent.examples(ahead, self.jointly_), Runner(self.model_)
+        points = np.empty((len(examples), self.horizon_, self._targets()))
+        spread = np.empty((len(examples), 1, self._targets()))
+        for batch in self._in_batches(len(examples), "forecasting"):
+            at = examples.locate(batch)
+            points[batch] = at.centres + at.scales * runner.predict(examples.inputs(at))
+            spread[batch] = volatility(at, self.season_length_) if levels else 0
+        points += 0 * recent.levels.reshape(spread.shape)  # NaN for a series that has no value.
+        columns = {self.column_: points}
+        for side, sign, order in (("lo", -1, levels[::-1]), ("hi", 1, levels)):
+            for level in order:
+                width = spread * self.calibration_.half_widths(level)
+                columns[f"{self.column_}-{side}-{level:g}"] = points + sign * width
+        flat = {name: values.transpose(0, 2, 1).ravel() for name, values in columns.items()}
+        return pd.DataFrame(recent.forecast_keys(self.horizon_) | flat, copy=False)
+
+    def _fitted_state(self) -> dict[str, Any]:
+        return super()._fitted_state() | {
+            "step": vars(self.step_),
+            "library_": self.library_,
+            "encoders": {kind: encoder.columns for kind, encoder in self.encoders_.items()},
+            "calibration": vars(self.calibration_),
+            "recent": self.recent_.state(),
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.step_, self.horizon_ = Step(**state["step"]), state["model_args_"]["pred_len"]
+        self.encoders_ = {kind: Encoder(state["encoders"][kind]) for kind in _KINDS}
+        self.calibration_, self.library_ = Calibration(**state["calibration"]), state["library_"]
+        self.recent_ = Recent.from_state(state["recent"], self.step_)
+        super()._restore(state)

@@ -1,0 +1,44 @@
+"""Building a model only if training it will fit in memory."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+from tsfast.data.limits import check_memory
+from tsfast.data.log import logger
+
+_BYTES_PER_PARAMETER = 24  # With its gradient, Adam's two moments, the best copy and scratch space.
+
+
+class _WithoutMemory(TorchFunctionMode):
+    """Gives every new weight one shared element. The meta device would cost a second of imports."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if function is torch.empty:
+            return torch.zeros(()).expand(*args)
+        if function is torch.empty_like:
+            return args[0]
+        if function.__name__.endswith("_") and not function.__name__.startswith("_"):
+            return kwargs.get("tensor", args[0] if args else None)
+        return function(*args, **kwargs)
+
+
+def parameter_count(build: Callable[[], nn.Module]) -> int:
+    with warnings.catch_warnings(action="ignore"), _WithoutMemory():
+        return sum(parameter.numel() for parameter in build().parameters())
+
+
+def build_checked(build: Callable[[], nn.Module], name: str, about: str = "") -> nn.Module:
+    count = parameter_count(build)
+    check_memory(
+        _BYTES_PER_PARAMETER * count, f"training {count:,} parameters", "choose a smaller model"
+    )
+    logger.info(f"{name} with {count:,} parameters" + (about and f" on {about}"))
+    return build()
