@@ -79,6 +79,16 @@ def test_unequal_lengths_are_stretched():
     assert forest.predict(pd.Series(ramps[:2])).tolist() == ["up", "down"]
 
 
+def test_a_long_frames_channels_go_by_name():
+    up = np.tile(np.arange(8.0), 20) * np.repeat([1, -1] * 10, 8)
+    ids = np.repeat(np.arange(20), 8)
+    frame = pd.DataFrame(
+        {"unique_id": ids, "a": up, "b": -up, "label": np.where(ids % 2, "x", "y")}
+    )
+    forest = TimeSeriesForest(9, random_state=0).fit(frame)
+    assert forest.predict(frame[["b", "a", "unique_id"]]).tolist() == ["y", "x"] * 10
+
+
 def test_importance_points_at_the_channel_and_steps_that_matter():
     x, y = np.random.default_rng(0).normal(size=(200, 60, 3)), np.arange(200) % 2
     x[:, 20:25, 1] += 3 * y[:, None]

@@ -1,3 +1,4 @@
+import json
 import resource
 
 import numpy as np
@@ -43,12 +44,26 @@ def test_arguments_that_are_not_json(tmp_path):
     assert (loaded.class_weight, loaded.random_state) == (options["class_weight"], None)
 
 
-@pytest.mark.parametrize("name", ["time_series_forest", "tsbf"])
-def test_files_of_format_1_open(name):
+RAMPS = np.linspace(0, 1, 8) * np.array([[1], [-1]])
+WAVE = np.where(np.arange(24) == 9, np.nan, np.sin(np.arange(24.0)))
+FUTURE = pd.DataFrame({"ds": pd.date_range("2024-02-10", periods=2), "promo": [0, 1]})
+USES = {
+    "time_series_forest": lambda own: own.predict_proba(RAMPS),
+    "tsbf": lambda own: own.predict_proba(RAMPS),
+    "classifier": lambda own: own.predict_proba(RAMPS),
+    "forecaster": lambda own: own.predict(future=FUTURE, level=80).iloc[:, 2:],
+    "imputer": lambda own: own.transform(WAVE),
+    "detector": lambda own: own.detect(WAVE)[["score", "threshold"]],
+}
+
+
+@pytest.mark.parametrize("name", USES)
+def test_files_of_format_1_give_what_they_gave(name):
     """These files stand for users' own: never write them again."""
-    forest = tsfast.load(ROOT / f"tests/estimators/format_1/{name}.safetensors")
-    ramps = np.linspace(0, 1, 8) * np.array([[1], [-1]])
-    assert forest.predict(ramps).tolist() == ["up", "down"]
+    folder = ROOT / "tests/estimators/format_1"
+    expected = json.loads((folder / "results.json").read_text())[name]
+    found = USES[name](tsfast.load(folder / f"{name}.safetensors"))
+    np.testing.assert_allclose(found, np.array(expected, float), rtol=1e-3, atol=1e-4)
 
 
 def test_foreign_files_are_named(path):

@@ -29,9 +29,11 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def _names(_: Any, __: Any, values: tuple[str, ...]) -> Any:
-    if values == ("none",):
-        return False
     return [name.strip() for value in values for name in value.split(",")] or None
+
+
+def _names_or_none(context: Any, option: Any, values: tuple[str, ...]) -> Any:
+    return False if values == ("none",) else _names(context, option, values)
 
 
 def _settings(_: Any, __: Any, pairs: tuple[str, ...]) -> dict[str, Any] | None:
@@ -46,17 +48,21 @@ def _settings(_: Any, __: Any, pairs: tuple[str, ...]) -> dict[str, Any] | None:
     return {name: parsed(text) for name, _, text in (pair.partition("=") for pair in pairs)} or None
 
 
-def names_option(flag: str, text: str) -> Decorator:
-    return click.option(flag, multiple=True, callback=_names, metavar="A,B", help=text)
+def names_option(flag: str, text: str, callback: Callable[..., Any] = _names) -> Decorator:
+    return click.option(flag, multiple=True, callback=callback, metavar="A,B", help=text)
 
 
 columns = names_option("--columns", "Columns or channels to use.  [default: all that hold numbers]")
 source = together(click.argument("file", type=INPUT), columns)
 reading = together(
-    names_option("--time-column", "Column of times, its parts, or 'none'."),
-    names_option("--id-column", "Columns that name the series, or 'none'."),
+    names_option("--time-column", "Column of times, its parts, or 'none'.", _names_or_none),
+    names_option("--id-column", "Columns that name the series, or 'none'.", _names_or_none),
     click.option("--label-column", help="Column of labels, which is not modelled."),
-    click.option("--freq", help="Step, such as 15min, h, D, B or MS."),
+    click.option(
+        "--freq",
+        callback=lambda _, __, text: text != "none" and text,
+        help="Step, such as 15min, h, D, B or MS; or 'none', to insert no gaps.",
+    ),
     click.option(
         "--duplicates",
         type=click.Choice(["mean", "sum", "first", "last"]),

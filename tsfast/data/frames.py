@@ -50,6 +50,12 @@ def in_library(frame: pd.DataFrame, library: Any) -> Any:
 def times_as_state(times: pd.Index) -> dict[str, Any]:
     """For a model file."""
     zone = getattr(times, "tz", None)
+    try:
+        times_from_state({"values": times.values[:0], "zone": zone and str(zone)})
+    except (KeyError, ValueError):
+        raise ValueError(
+            f"cannot save the time zone {zone}; use a name like 'Europe/Berlin'"
+        ) from None
     return {"values": times.values, "zone": None if zone is None else str(zone)}
 
 

@@ -108,7 +108,7 @@ def as_panel(
         if not channels:
             raise ValueError(f"no column is left to model; the columns are {listed(frame.columns)}")
         if len(channels) < len(kinds):
-            logger.info(f"not modelled: {listed(kinds.keys() - set(channels))}")
+            logger.info(f"not modelled: {listed(sorted(kinds.keys() - set(channels), key=str))}")
     chosen = frame if channels == list(frame.columns) else frame[channels]
     panel = Panel(source, channels, chosen.to_numpy(np.float64))
     values = panel.values

@@ -110,7 +110,9 @@ class Imputer(Reconstructor):
         runner, gaps = Runner(self.model_), np.isnan(panel.values)
         _, scales = levels_and_scales(panel.values, panel.starts, panel.ends)
         estimates = self._sweep(panel, scales, lambda x: runner.predict(_inputs(x)), gaps_only=True)
-        values = np.where(gaps, estimates, panel.values)
+        # An amount that is never negative stays so.
+        floors = np.where(np.fmin.reduce(panel.values) >= 0, 0, -np.inf)
+        values = np.where(gaps, np.maximum(estimates, floors), panel.values)
         # What is left lies further from any value than a window reaches.
         for series in np.unique(
             panel.ends.searchsorted(np.flatnonzero(np.isnan(values).any(1)), "right")

@@ -148,7 +148,10 @@ def _without_sentinels(column: pd.Series, job: Job) -> pd.Series:
     if job.missing is not None:
         stated = [float(mark) for mark in job.missing if _STYLES["."].fullmatch(str(mark))]
         return column.mask(column.isin(stated)) if stated else column
-    if job.settle_decimal is None or (least := column.min()) not in _SENTINELS:
+    if (
+        job.settle_decimal is None
+        or (least := np.fmin.reduce(column.to_numpy(), initial=0)) not in _SENTINELS
+    ):
         return column
     rest = column.mask(column == least)
     if not rest.min() > least / 10:

@@ -13,25 +13,25 @@ import pandas as pd
 from pandas.errors import DtypeWarning, ParserError, ParserWarning
 
 from tsfast.data.log import counted
-from tsfast.data.reading.cells import MISSING, is_code, kind_of, proven_mark
+from tsfast.data.reading.cells import is_code, kind_of, proven_mark
 from tsfast.data.reading.job import Job
 from tsfast.data.reading.layout import Cells, Layout, find_layout
 from tsfast.data.reading.lines import Body, decoded, split_line
+from tsfast.data.reading.pieces import joined
 
 _HEAD_CHARACTERS = 1 << 18
+_CELLS_AT_ONCE = 1 << 21
 _HEAD_LINES = 1000
 _MOST_LINE_LENGTH = 1 << 24
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _NAIVE_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+)?")
-_SPELLINGS = {spell(mark) for mark in MISSING for spell in (str.lower, str.upper, str.title)} | {
-    "NaN"
-}
 
 
 def read_delimited(file: IO[bytes], job: Job) -> pd.DataFrame:
     with decoded(file, job) as text:
         head = _head(text)
-    separator = _separator(head, job)
+    separator, last = _separator(head, job), head[-50:]
+    room = 1000 + int(1.3 * file.seek(0, io.SEEK_END) * len(last) / max(1, sum(map(len, last))))
     records = [split_line(line, separator) for line in head]
     for index in range(len(records) - 2, -1, -1):  # A name may have a line break in its quotes.
         if head[index].count('"') % 2 == 1 == head[index + 1].count('"') % 2 and records[index + 1]:
@@ -56,14 +56,16 @@ def read_delimited(file: IO[bytes], job: Job) -> pd.DataFrame:
         index_col=False,
         names=range(len(names)),
         skip_blank_lines=not body.keeps_blanks,
-        skipinitialspace=True,
+        skipinitialspace=any(f"{separator} " in line for line in head),
         keep_default_na=False,
+        chunksize=max(2000, _CELLS_AT_ONCE // len(names)),
         **_column_options(names, layout, rows, separator, job),
     )
     try:
-        with warnings.catch_warnings(action="error", category=ParserWarning):
+        strictly = warnings.catch_warnings(action="error", category=ParserWarning)
+        with strictly, parse(_Stream(body.blocks())) as pieces:
             warnings.simplefilter("ignore", DtypeWarning)  # Such columns are converted later.
-            frame = parse(_Stream(body.blocks()))
+            frame = joined(pieces, room)
     except (ParserError, ParserWarning) as error:
         raise ValueError(body.fault(len(names)) or f"the table cannot be parsed: {error}") from None
     for what, count in body.skipped.items():
@@ -179,6 +181,9 @@ def _column_options(
         )
     ]
     plain = set(fitting if mark != separator else [])
+    # Marks that start like a number slow the parser down, so it gets only those that were seen.
+    marks = {cell for cells in samples.values() for cell in cells if kind_of(cell) == "missing"}
+    marks |= {"NA", "N/A", "NaN", "nan", "null", "NULL", "#N/A"}
     # pandas parses these without making text of them first, and leaves text where it cannot.
     dates = [
         i
@@ -192,5 +197,5 @@ def _column_options(
         "date_format": "ISO8601",
         "decimal": mark if mark != separator else ".",
         "dtype": {i: "str" for i in range(len(names)) if i not in plain and i not in dates},
-        "na_values": {i: ["", *(_SPELLINGS if i in plain else ())] for i in range(len(names))},
+        "na_values": {i: ["", *(marks if i in plain else ())] for i in range(len(names))},
     }

@@ -6,20 +6,19 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from tsfast.data.covariates import Encoder
 from tsfast.data.frames import in_library, library_of
-from tsfast.data.gaps import interpolated
 from tsfast.data.limits import check_memory
 from tsfast.data.log import counted, listed, logger
 from tsfast.data.model_file import FilePath
 from tsfast.data.panel import Panel, as_panel
 from tsfast.data.seasons import levels_and_scales, season_of
 from tsfast.data.steps import Step
-from tsfast.data.windows import Positions, Rows, Subset, cut, spread_evenly
+from tsfast.data.windows import Positions, Rows, Subset, spread_evenly
+from tsfast.estimators.forecasting.backtest import backtest
 from tsfast.estimators.forecasting.examples import ForecastExamples, History
 from tsfast.estimators.forecasting.intervals import Calibration, checked_levels, volatility
 from tsfast.estimators.forecasting.recent import Recent
@@ -122,49 +121,14 @@ class Forecaster(NeuralEstimator):
         self._entry()
         step, levels = self.horizon if step_size is None else step_size, checked_levels(level)
         check_positive(horizon=self.horizon, n_windows=n_windows, step_size=step)
-        panel, frames, fitted = self._panel(data), [], None
-        naive = []
-        held_back = self.horizon + step * (n_windows - 1)
-        if panel.lengths.max() < held_back + self._fewest_rows():
+        panel, held_back = self._panel(data), self.horizon + step * (n_windows - 1)
+        if panel.lengths.max() < (needed := held_back + self._fewest_rows()):
             raise ValueError(
-                f"{counted(n_windows, 'window')} and a fit need "
-                f"{held_back + self._fewest_rows()} rows, "
+                f"{counted(n_windows, 'window')} and a fit need {needed} rows, "
                 f"but the longest series has {panel.lengths.max()}"
             )
-        for ends in (panel.ends - held_back + step * window for window in range(n_windows)):
-            if fitted is None or refit:
-                fitted = clone(self)
-                fitted._fit(panel.until(ends))
-            series = np.flatnonzero(ends > panel.starts)
-            recent = fitted._recent_of(panel, series, ends[series])
-            ahead = ends[series], self.horizon, ends[series], panel.ends[series]
-            rows = (ends[series, None] + np.arange(self.horizon)).ravel()
-            known = fitted.encoders_["future"].transform(panel.source.frame.iloc[rows])
-            frame = fitted._forecast(
-                recent, known.reshape(len(series), self.horizon, known.shape[1]), levels
-            )
-            season = fitted.season_length_
-            last = cut(
-                panel.values, ends[series] - season, season, panel.starts[series], ends[series]
-            )
-            naive.append(interpolated(last, np.nan)[:, np.arange(self.horizon) % season].mT.ravel())
-            frame["ds"] = panel.times(
-                np.tile(rows.reshape(len(series), -1), len(panel.channels)).ravel()
-            )
-            frame.insert(2, "cutoff", recent.last.repeat(len(frame) // len(series)))
-            frames.append(frame.assign(y=cut(panel.values, *ahead).transpose(0, 2, 1).ravel()))
-        result = pd.concat(frames, ignore_index=True)
-        self._report_backtest(result, np.concatenate(naive), levels)
-        return in_library(result, library_of(data))
-
-    def _report_backtest(self, result: pd.DataFrame, naive: NDArray, levels: list[float]) -> None:
-        truth, model = result["y"], self.model
-        ours, theirs = ((guess - truth).abs().mean() for guess in (result[model], naive))
-        words = f"backtest MAE {ours:.4g}, against {theirs:.4g} for seasonal naive"
-        for level in levels:
-            inside = truth.between(*(result[f"{model}-{side}-{level:g}"] for side in ("lo", "hi")))
-            words += f"; {inside[truth.notna()].mean():.1%} within the {level:g}% interval"
-        logger.info(words)
+        cutoffs = [panel.ends - held_back + step * window for window in range(n_windows)]
+        return in_library(backtest(self, panel, cutoffs, refit, levels), library_of(data))
 
     def plot(self, history: Any = None, future: Any = None, level: Levels = (80, 95)) -> "Figure":
         """The recent past, the forecast and its intervals. Needs matplotlib."""
@@ -241,9 +205,8 @@ class Forecaster(NeuralEstimator):
         frame, names = panel.source.frame, self._covariates()
         rows = {"past": frame, "future": frame, "static": frame.iloc[panel.starts]}
         self.encoders_ = {kind: Encoder.fit(rows[kind], names[kind]) for kind in _KINDS}
-        if twice := {name for e in self.encoders_.values() for name in e.columns} & {
-            *panel.channels
-        }:
+        taken = {name for encoder in self.encoders_.values() for name in encoder.columns}
+        if twice := taken.intersection(panel.channels):
             raise ValueError(f"{listed(twice)} cannot be both a covariate and a column to forecast")
         for name in self.encoders_["static"].columns:
             if (frame[name].groupby(np.repeat(panel.starts, panel.lengths)).nunique() > 1).any():

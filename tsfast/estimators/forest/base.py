@@ -141,7 +141,7 @@ class ForestClassifier(ClassifierMixin, SavableEstimator):
         if "_forest" not in vars(self):
             check_is_fitted(self)
         if type(X) is not np.ndarray and is_long(X):
-            X = as_labelled(X).samples
+            X = as_labelled(X, self._channels).samples
         # scikit-learn's validation takes longer than predicting one series.
         plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim > 1 and len(X) > 0
         if plain and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
@@ -152,8 +152,9 @@ class ForestClassifier(ClassifierMixin, SavableEstimator):
         self._validate_params()
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise ValueError("oob_score and max_samples need bootstrap=True")
+        self._channels = None
         if is_long(X):
-            X, labels = as_labelled(X)[:2]
+            X, labels, _, self._channels = as_labelled(X)
             y = labels if y is None else y
         if y is None:
             raise ValueError(
@@ -193,12 +194,17 @@ class ForestClassifier(ClassifierMixin, SavableEstimator):
     def _fitted_state(self) -> dict[str, Any]:
         names = (*_PLAIN_ATTRIBUTES, "feature_names_in_")
         state = {name: getattr(self, name) for name in names if hasattr(self, name)}
-        return state | {"layout": vars(self._layout), "forest": self._forest.__getstate__()}
+        return state | {
+            "channels": self._channels,
+            "layout": vars(self._layout),
+            "forest": self._forest.__getstate__(),
+        }
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.__dict__.update({name: state[name] for name in _PLAIN_ATTRIBUTES})
         if "feature_names_in_" in state:
             self.feature_names_in_ = state["feature_names_in_"]
+        self._channels = state["channels"]
         self._layout = SampleLayout(**state["layout"])
         self._forest = FlatForest.from_state(state["forest"])
         if self.classes_.shape != (self._forest.classes,):
