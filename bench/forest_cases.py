@@ -2,9 +2,8 @@
 
 from functools import cache
 
-from bench.memory import peak_growth
-
 import tsfast
+from bench.memory import peak_growth
 from tests.series import archive, noisy_waves
 
 GENERATED = {"1,000 x 512": (1000, 512), "10,000 x 512": (10_000, 512), "3,001 x 37": (3001, 37)}

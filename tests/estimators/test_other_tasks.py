@@ -95,6 +95,13 @@ def test_anomalies_stand_out_and_false_alarms_are_as_asked(model, tmp_path):
     assert len(detector.plot(new).axes) == 3
 
 
+def test_an_unheard_of_level_stays_flagged_but_a_trend_does_not():
+    data = waves(2000).assign(far=lambda frame: frame["far"] + np.arange(2000) / 200)
+    data.iloc[1600:, 1] += 3
+    flags = small(AnomalyDetector).fit(data[:1000]).detect(data)["anomaly"]
+    assert flags[1000:1500].mean() < 0.05 < 0.95 < flags[1700:].mean()
+
+
 def test_no_row_is_judged_by_a_threshold_that_it_helped_to_set():
     data = waves(500)
     data.iloc[480, 1] += 50

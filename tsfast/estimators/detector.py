@@ -13,7 +13,7 @@ from tsfast.data.log import counted, logger
 from tsfast.data.model_file import FilePath
 from tsfast.data.panel import Panel, as_panel
 from tsfast.data.seasons import levels_and_scales
-from tsfast.data.windows import Batch, Subset, spread_evenly
+from tsfast.data.windows import Batch, Rows, Subset, spread_evenly
 from tsfast.estimators.reconstruction import Reconstructor, SpoiltWindows, random_blocks
 from tsfast.nn.losses import squared_error
 from tsfast.training import Runner, Settings
@@ -35,7 +35,7 @@ class AnomalyDetector(Reconstructor):
     _settings = Settings(steps_per_epoch=150, decay=0.7, full_rate_epochs=3)
     _plain_attributes = (
         *("channels_", "input_size_", "levels_", "scales_", "step_", "usual_errors_"),
-        *("threshold_", "folds_", "fold_thresholds_", "series_scales_"),
+        *("threshold_", "folds_", "fold_thresholds_", "series_"),
     )
     _held_out_share = 0.2
 
@@ -70,7 +70,11 @@ class AnomalyDetector(Reconstructor):
             panel = as_panel(data, self.columns)
             training, held = self._split(panel)
             names = [None] if panel.names is None else panel.names.tolist()
-            self.series_scales_ = {"names": names, "scales": training.scales}
+            self.series_ = {
+                "names": names,
+                "scales": training.scales,
+                "limits": _limits(panel, held.starts),
+            }
             spoilt = SpoiltWindows(held, _disturb)
             validation = Subset(spoilt, spread_evenly(len(spoilt), _MOST_VALIDATED))
             about = f"{counted(len(self.channels_), 'channel')}, {self.input_size_} steps at a time"
@@ -114,14 +118,17 @@ class AnomalyDetector(Reconstructor):
     def _errors(self, panel: Panel) -> NDArray[np.float64]:
         """Squared, in the scales of the fit: new data's own would shrink with its anomalies."""
         names = [None] if panel.names is None else panel.names
-        known = pd.Index(self.series_scales_["names"], object).get_indexer(pd.Index(names, object))
-        scales = self.series_scales_["scales"][known]
-        if (known < 0).any():
+        known = pd.Index(self.series_["names"], object).get_indexer(pd.Index(names, object))
+        scales = self.series_["scales"][known]
+        limits = self.series_["limits"][known]
+        if (known < 0).any() and len(self.series_["names"]) > 1:
             own = levels_and_scales(panel.values, panel.starts, panel.ends)[1]
-            single = len(self.series_scales_["names"]) == 1
-            scales = np.where((known < 0)[:, None] & (not single), own, scales)
+            scales = np.where((known < 0)[:, None], own, scales)
+            limits[known < 0] = [[-np.inf], [np.inf]]
         runner = Runner(self.model_)
-        expected = self._sweep(panel, scales, lambda x: runner.predict({"x": interpolated(x, 0)}))
+        expected = self._sweep(
+            panel, scales, lambda x: runner.predict({"x": interpolated(x, 0)}), limits=limits
+        )
         return np.square((panel.values - expected) / scales.repeat(panel.lengths, 0))
 
     def _scores(self, errors: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -153,6 +160,21 @@ class AnomalyDetector(Reconstructor):
             f"threshold {self.threshold_:.3g} from {counted(len(rows), 'held-out row')}, "
             f"whose median score is {self.validation_['median score']:.3g}"
         )
+
+
+def _limits(panel: Panel, splits: Rows) -> NDArray[np.float64]:
+    """[series, 2, channel]: the range of the training rows, for channels that keep their level.
+
+    The model centres each window, and so could not tell that a level is unheard of.
+    """
+    edges = np.stack([panel.starts, splits], 1).ravel()
+    low, high = (each.reduceat(panel.values, edges)[::2] for each in (np.fmin, np.fmax))
+    early, late = (
+        levels_and_scales(panel.values, *rows)[0]
+        for rows in ((panel.starts, splits), (splits, panel.ends))
+    )
+    steady = abs(late - early) <= (high - low) / 4
+    return np.stack([np.where(steady, low, -np.inf), np.where(steady, high, np.inf)], 1)
 
 
 def _fingerprints(panel: Panel) -> NDArray[np.uint64]:

@@ -113,10 +113,12 @@ class Reconstructor(NeuralEstimator):
         scales: NDArray[np.float64],
         predict: Callable[[NDArray[np.float32]], NDArray[np.float64]],
         gaps_only: bool = False,
+        limits: NDArray[np.float64] | None = None,
     ) -> NDArray[np.float64]:
         """[row, channel]: the mean of overlapping windows, each weighing most at its middle.
 
-        It is NaN where no window had a value of the channel.
+        It is NaN where no window had a value of the channel. `limits` [series, 2, channel] bound
+        the level at which a window's output is put back.
         """
         length, stride = self.input_size_, max(1, self.input_size_ // 4)
         lasts = np.maximum(panel.ends - length, panel.starts)
@@ -135,6 +137,8 @@ class Reconstructor(NeuralEstimator):
         for batch in self._in_batches(len(firsts), "reconstructing"):
             scaled, centres, own_scales = windows.cut(batch)
             offsets = predict(scaled) * own_scales
+            if limits is not None:
+                centres = centres.clip(limits[series[batch], :1], limits[series[batch], 1:])
             for own, first, centre, offset in zip(
                 series[batch], firsts[batch], centres[:, 0], offsets, strict=True
             ):
