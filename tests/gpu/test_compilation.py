@@ -27,7 +27,7 @@ def compile_for(architecture):
 def test_every_launch_compiles_within_shared_memory_and_reads_nothing_on_the_host():
     pytest.importorskip("triton")
     sources = "".join(path.read_text() for path in (ROOT / "kernels").glob("*_triton.py"))
-    launched = set(re.findall(r"launch\(\s*(?:folded\.)?(\w+),", sources))
+    launched = set(re.findall(r"\blaunch\(\s*(?:folded\.)?(\w+),", sources))
     with ThreadPoolExecutor() as pool:
         for result in pool.map(compile_for, (80, 90)):
             assert result.returncode == 0, result.stderr

@@ -30,6 +30,9 @@ def random_block(
     kernels = [torch.randn(channels, 1, size) / size**0.5 for size in kernel_sizes]
     # A batch norm divides by the kernel's size, so one near zero would make the case ill-posed.
     kernels = [kernel + 0.3 * kernel.sign() for kernel in kernels]
+    # So would two short branches that cancel, and so their own steps' taps get the same sign.
+    centres = [kernel[:, 0, (kernel.shape[2] - 1) // 2] for kernel in kernels]
+    centres[-1].copysign_(centres[0])
     norms = [
         random_norm(*pair) for pair in zip(norm_counts, (channels, channels, width), strict=True)
     ]
