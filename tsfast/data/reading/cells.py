@@ -135,7 +135,7 @@ def trimmed(column: pd.Series, job: Job, distinct: list[Any] | None = None) -> p
     """Text from a file without stray spaces, which would make two series of one."""
     if job.settle_decimal is None or column.dtype.kind != "O":
         return column
-    cells = column.dropna().unique().tolist() if distinct is None else distinct
+    cells = pd.Index(column.unique()).dropna().tolist() if distinct is None else distinct
     clean = {cell: " ".join(str(cell).replace("\0", " ").split()) for cell in cells}
     if all(cell == text for cell, text in clean.items()):
         return column

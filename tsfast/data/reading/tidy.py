@@ -142,10 +142,9 @@ def _series_numbers(frame: pd.DataFrame, ids: list[Hashable], job: Job) -> NDArr
         column = frame[name]
         if column.hasnans:
             raise ValueError(f"{job.place(column.isna().idxmax())} has no {name!r}")
-        runs = np.flatnonzero(
-            np.append(True, np.asarray(column.array[1:] != column.array[:-1], bool))
-        )
-        codes, names = pd.factorize(column.iloc[runs])
+        fresh = np.append(True, np.asarray(column.array[1:] != column.array[:-1], bool))
+        # By a mask, since taking positions would first copy all of a chunked Arrow column.
+        runs, (codes, names) = np.flatnonzero(fresh), pd.factorize(column.array[fresh])
         keys = (
             names.tolist() if names.dtype.kind in "iuf" else [_natural(n) for n in names.tolist()]
         )
