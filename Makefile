@@ -3,11 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 SUITES ?= bench
-CSRC := $(shell find csrc -type f)
+CSRC := $(shell find csrc -name '*.cpp' -o -name '*.h')
+ARM_CXX ?= aarch64-linux-gnu-g++
+ARM_CHECK := tests/arm/kernels.cpp
+BINDINGS := $(wildcard csrc/bindings/*.cpp)
+CHECKED := $(ARM_CHECK) $(filter-out $(BINDINGS) %.h,$(CSRC))
+KERNEL_FLAGS := $(shell cat csrc/flags.txt) -DTSFAST_OPENMP -Icsrc
 # Where there is a compiler, a failed build is an error and not a quiet move to Numba.
 export TSFAST_REQUIRE_EXTENSION := $(shell command -v $(firstword $(CXX)))
 
-.PHONY: demo test test-peers lint format sanitize bench clean
+.PHONY: demo test test-peers test-arm lint format sanitize bench clean
 
 demo: .venv/built
 	$(BIN)/python -m bench.demo
@@ -18,16 +23,35 @@ test: .venv/built
 test-peers: .venv/built .venv-peers/installed
 	$(PEERS)/python -m pytest -m peers tests/peers
 
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user. The bindings are compiled, but cannot be run.
+test-arm: build/host/kernels build/arm/kernels $(BINDINGS:%.cpp=build/arm/%.o)
+	build/host/kernels > build/host/results
+	qemu-aarch64 -L /usr/aarch64-linux-gnu build/arm/kernels build/host/results
+
+build/host/kernels: $(CHECKED:%.cpp=build/host/%.o)
+	$(CXX) $^ -lgomp -o $@
+
+build/arm/kernels: $(CHECKED:%.cpp=build/arm/%.o)
+	$(ARM_CXX) $^ -lgomp -o $@
+
+build/host/%.o: %.cpp $(CSRC) .venv/installed
+	@mkdir -p $(@D)
+	$(CXX) $(KERNEL_FLAGS) -c $< -o $@
+
+build/arm/%.o: %.cpp $(CSRC) .venv/installed
+	@mkdir -p $(@D)
+	$(ARM_CXX) $(KERNEL_FLAGS) -DTSFAST_MODULE=_neon $$($(BIN)/pybind11-config --includes) -c $< -o $@
+
 lint: .venv/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(CSRC)
+	$(BIN)/clang-format --dry-run --Werror $(CSRC) $(ARM_CHECK)
 
 format: .venv/installed
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
-	$(BIN)/clang-format -i $(CSRC)
+	$(BIN)/clang-format -i $(CSRC) $(ARM_CHECK)
 
 # Python itself is not instrumented, so the runtimes are preloaded and its own leaks are ignored.
 sanitize: .venv/built
@@ -52,7 +76,7 @@ clean:
 	$(BIN)/pip install -q -r requirements-dev.txt
 	touch $@
 
-.venv/built: .venv/installed setup.py pyproject.toml $(CSRC)
+.venv/built: .venv/installed setup.py pyproject.toml csrc/flags.txt $(CSRC)
 	$(BIN)/pip install -q --no-deps --no-build-isolation -e .
 	touch $@
 

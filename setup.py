@@ -14,8 +14,7 @@ from setuptools.errors import CCompilerError, ExecError
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mprefer-vector-width=512"]
 # No fast-math: NaN means "missing", and sums keep their order.
-FLAGS = ["-std=c++17", "-O3", "-g0", "-fvisibility=hidden", "-fno-strict-aliasing"]
-FLAGS += ["-ffp-contract=fast", "-fno-math-errno", "-Wall"]
+FLAGS = Path("csrc/flags.txt").read_text().split()
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 

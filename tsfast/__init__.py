@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tsfast import evaluation, models, nn, ops
+    from tsfast import evaluation, models, nn, ops, runtime
     from tsfast.data.reading import read
     from tsfast.estimators.classifier import Classifier
     from tsfast.estimators.detector import AnomalyDetector
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tsfast.estimators.forest.time_series_forest import TimeSeriesForest
     from tsfast.estimators.forest.tsbf import TSBF
     from tsfast.estimators.imputer import Imputer
+    from tsfast.estimators.modules import export, save
     from tsfast.estimators.saving import load
     from tsfast.integrations import accelerate, restore
     from tsfast.native.backends import backend
@@ -26,12 +27,15 @@ __all__ = [
     "accelerate",
     "backend",
     "evaluation",
+    "export",
     "load",
     "models",
     "nn",
     "ops",
     "read",
     "restore",
+    "runtime",
+    "save",
 ]
 
 # Loaded on first use: most of them import torch, which takes most of a second.
@@ -44,6 +48,8 @@ _HOMES = {
     "TimeSeriesForest": "tsfast.estimators.forest.time_series_forest",
     "accelerate": "tsfast.integrations",
     "backend": "tsfast.native.backends",
+    "export": "tsfast.estimators.modules",
+    "save": "tsfast.estimators.modules",
     "load": "tsfast.estimators.saving",
     "read": "tsfast.data.reading",
     "restore": "tsfast.integrations",

@@ -13,8 +13,8 @@ using Flags = std::optional<Array<std::uint8_t>>;
 
 WindowPlan plan_of(const Indices& rows, Index length) {
   const Index count = rows.shape[0];
-  const WindowPlan plan{reinterpret_cast<const Window*>(rows.of({count, 4})), count, length};
-  for (const Window* w = plan.windows; w < plan.windows + count; ++w)
+  const WindowPlan plan{reinterpret_cast<const Interval*>(rows.of({count, 4})), count, length};
+  for (const Interval* w = plan.windows; w < plan.windows + count; ++w)
     require(0 <= w->start && w->start <= w->pivot && w->pivot < w->end && w->end <= length &&
                 0 <= w->number && w->number < count,
             "a window is out of range");

@@ -1,6 +1,8 @@
 #include "bindings/reader.h"
+#include "layers/contexts.h"
 #include "layers/depthwise.h"
 #include "layers/dropout.h"
+#include "layers/in_place.h"
 #include "layers/linear.h"
 #include "layers/patches.h"
 #include "layers/standardise.h"
@@ -35,6 +37,36 @@ void linear_gradients(Floats x, Floats weight, Floats gradient, OptionalFloats x
   float* of_x = data_of(x_gradient, {l.rows, l.inputs});
   float* of_weight = data_of(weight_gradient, {l.outputs, l.inputs});
   launch(threads, [&] { linear_backward(l, gradient.data, of_x, of_weight); });
+}
+
+void products(Floats a, Floats b, Floats out, int threads) {
+  const Index rows = a.shape[0], depth = a.shape[1], count = b.shape[0], columns = b.shape[2];
+  a.of({rows, depth}), b.of({count, depth, columns}), out.of({count, rows, columns});
+  launch(threads, [&] { multiply_each(count, rows, depth, columns, a.data, b.data, out.data); });
+}
+
+void gelu_in_place(Floats x) {
+  float* data = x.of({x.shape[0]});
+  launch(1, [&] { gelu_of_floats(data, x.shape[0]); });
+}
+
+void layer_norm_in_place(Floats x, Floats weight, Floats bias, float epsilon) {
+  const Index rows = x.shape[0], width = x.shape[1];
+  x.of({rows, width}), weight.of({width}), bias.of({width});
+  launch(1, [&] { layer_norm(x.data, rows, width, weight.data, bias.data, epsilon); });
+}
+
+bool centre(Array<double> x, Index season, double least_share, double largest, Floats out,
+            Array<double> centres, Array<double> scales) {
+  const Index batch = x.shape[0], length = x.shape[1], channels = x.shape[2];
+  require(length > 0 && season > 0, "a context needs steps and a season");
+  const bool apart = out.shape[2] != channels;
+  apart ? out.of({batch * channels, length, 1}) : out.of({batch, length, channels});
+  const Contexts contexts{
+      batch, length, channels, season, least_share, largest, x.of({batch, length, channels})};
+  centres.of({batch, 1, channels}), scales.like(centres);
+  const py::gil_scoped_release release;
+  return centre_contexts(contexts, apart, out.data, centres.data, scales.data);
 }
 
 void standardise_series(Floats x, float epsilon, Floats out, Floats mean, Floats deviation,
@@ -119,6 +151,10 @@ void bind_layers(py::module_& module) {
   module.def("dropout", dropout_of);
   module.def("linear", linear_forward);
   module.def("linear_backward", linear_gradients);
+  module.def("multiply_each", products);
+  module.def("gelu", gelu_in_place);
+  module.def("layer_norm", layer_norm_in_place);
+  module.def("centre_contexts", centre);
   module.def("standardise", standardise_series);
   module.def("embed_patches", patches_forward);
   module.def("embed_patches_backward", patches_gradients);

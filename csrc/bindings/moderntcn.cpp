@@ -104,40 +104,123 @@ void backward(Floats x, const std::vector<Floats>& arrays, const std::optional<I
   });
 }
 
-// The stem's six arrays, the block's, and the head's two.
-void whole_forecast(Floats x, const std::vector<Floats>& arrays, float epsilon, Index stride,
-                    Layout layout, std::array<double, 4> epsilons, Floats out, int threads) {
+// For one sample, which is still to be given. The arrays are the stem's six, the block's, and the
+// head's two.
+Forecaster forecaster_of(const std::vector<Floats>& arrays, Index length, Index variables,
+                         float epsilon, Index stride, Layout layout,
+                         std::array<double, 4> epsilons) {
   require(arrays.size() > 8, "a forecaster has too few arrays");
   const Floats &weight = arrays.front(), &head = arrays[arrays.size() - 2];
-  const Index batch = x.shape[0], length = x.shape[1], variables = x.shape[2];
   const Index width = weight.shape[0], patch = weight.shape[2], horizon = head.shape[0];
-  require(0 < stride && stride <= length && patch > 0 && variables * width > 0,
+  require(0 < stride && stride <= length && patch > 0 && variables > 0 && width > 0,
           "there must be a patch");
-  const Signals shape{batch, variables, width, length / stride};
+  const Signals shape{1, variables, width, length / stride};
   BlockReader reader(arrays, shape);
   const PatchParameters stem = reader.patch_map(4, epsilons[0]);
   const Settings settings{layout, {epsilons[1], epsilons[2], epsilons[3]}, {}};
-  const Forecaster model{batch,
-                         length,
-                         variables,
-                         patch,
-                         stride,
-                         width,
-                         horizon,
-                         x.of({batch, length, variables}),
-                         epsilon,
-                         stem,
-                         parameters_of(std::move(reader), shape, settings),
-                         head.of({horizon, width * shape.length}),
-                         arrays.back().of({horizon})};
-  require(!model.block.large_kernel.uses_batch(), "a whole forecast takes running statistics");
-  out.of({batch, horizon, variables});
+  const BlockParameters block = parameters_of(std::move(reader), shape, settings);
+  require(!block.large_kernel.uses_batch(), "a whole forecast takes running statistics");
+  return {1,
+          length,
+          variables,
+          patch,
+          stride,
+          width,
+          horizon,
+          nullptr,
+          epsilon,
+          stem,
+          block,
+          head.of({horizon, width * shape.length}),
+          arrays.back().of({horizon}),
+          nullptr};
+}
+
+void run_forecaster(Forecaster model, const Floats& x, const Floats& out, int threads) {
+  model.batch = x.shape[0];
+  model.x = x.of({model.batch, model.length, model.variables});
+  out.of({model.batch, model.horizon, model.variables});
   launch(threads, [&] { forecast(model, out.data); });
 }
+
+void whole_forecast(Floats x, const std::vector<Floats>& arrays, float epsilon, Index stride,
+                    Layout layout, std::array<double, 4> epsilons, Floats out, int threads) {
+  run_forecaster(forecaster_of(arrays, x.shape[1], x.shape[2], epsilon, stride, layout, epsilons),
+                 x, out, threads);
+}
+
+// A block on running statistics, folded once.
+class FrozenBlock {
+ public:
+  FrozenBlock(const py::tuple& arrays, Index variables, Index width, Layout layout, double epsilon)
+      : arrays_(arrays),
+        shape_{1, variables, width, 1},
+        parameters_(
+            read(arrays.cast<std::vector<Floats>>(), {layout, {epsilon, epsilon, epsilon}, {}})),
+        taps_(allocate<Vec>(FoldedKernel::vectors(shape_, parameters_.large_kernel))),
+        kernel(shape_, parameters_.large_kernel, Norms(shape_, parameters_.large_kernel, nullptr),
+               taps_.get()) {}
+
+  void apply(Floats x, Floats out, int threads) const {
+    const Signals shape{x.shape[0], shape_.groups, shape_.width, x.shape[3]};
+    require(shape.length > 0, "a block needs tokens");
+    x.of({shape.batch, shape.groups, shape.width, shape.length}), out.like(x);
+    launch(threads,
+           [&] { apply_block({shape, x.data, parameters_, {}, {}}, kernel, out.data, nullptr); });
+  }
+
+  bool is_block_of(const Forecaster& f) const {
+    return f.variables == shape_.groups && f.width == shape_.width &&
+           f.block.large_kernel.size() == parameters_.large_kernel.size();
+  }
+
+ private:
+  BlockParameters read(const std::vector<Floats>& arrays, const Settings& settings) const {
+    require(shape_.groups > 0 && shape_.width > 0, "a block needs channels");
+    const BlockParameters parameters = parameters_of({arrays, shape_}, shape_, settings);
+    require(!parameters.large_kernel.uses_batch(), "a frozen block takes running statistics");
+    return parameters;
+  }
+
+  const py::tuple arrays_;  // Keeps the parameters' memory alive.
+  const Signals shape_;
+  const BlockParameters parameters_;
+  const Buffer<Vec> taps_;
+
+ public:
+  const FoldedKernel kernel;
+};
+
+// `whole_forecast` with its arguments read once.
+class FrozenForecaster {
+ public:
+  FrozenForecaster(const py::tuple& arrays, const FrozenBlock& block, Index length, Index variables,
+                   float epsilon, Index stride, Layout layout, std::array<double, 4> epsilons)
+      : arrays_(arrays),
+        model_(forecaster_of(arrays.cast<std::vector<Floats>>(), length, variables, epsilon, stride,
+                             layout, epsilons)) {
+    require(block.is_block_of(model_), "the forecaster has another block");
+    model_.kernel = &block.kernel;
+  }
+
+  void apply(Floats x, Floats out, int threads) const { run_forecaster(model_, x, out, threads); }
+
+ private:
+  const py::tuple arrays_;
+  Forecaster model_;
+};
 
 }  // namespace
 
 void bind_moderntcn(py::module_& module) {
+  py::class_<FrozenBlock>(module, "FrozenBlock", py::module_local())
+      .def(py::init<py::tuple, Index, Index, Layout, double>())
+      .def("apply", &FrozenBlock::apply);
+  py::class_<FrozenForecaster>(module, "FrozenForecaster", py::module_local())
+      .def(py::init<py::tuple, const FrozenBlock&, Index, Index, float, Index, Layout,
+                    std::array<double, 4>>(),
+           py::keep_alive<1, 3>())
+      .def("apply", &FrozenForecaster::apply);
   module.def("tcn_forecast", whole_forecast);
   module.def("tcn_block", forward);
   module.def("tcn_block_backward", backward);

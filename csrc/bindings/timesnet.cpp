@@ -128,7 +128,7 @@ void inception_backward(Floats x, const Parameters& parameters, Floats out_gradi
 }
 
 Mixture mixture_of(const Floats& x, const Indices& periods, const Floats& amplitudes,
-                   float negligible, const Parameters& first, const Parameters& second) {
+                   float negligible, const Inception& first, const Inception& second) {
   const Series s = series_of(x);
   const Index k = periods.shape[1];
   require(k > 0, "a block needs at least one period");
@@ -139,29 +139,56 @@ Mixture mixture_of(const Floats& x, const Indices& periods, const Floats& amplit
             within(periods.of({s.batch, k}), s.batch * k, s.length),
             amplitudes.of({s.batch, k}),
             negligible,
-            inception_of(first),
-            inception_of(second)};
+            first,
+            second};
   require(m.first.inputs == s.channels && m.second.inputs == m.first.outputs &&
               m.second.outputs == s.channels,
           "the two layers must map the input's channels back to themselves");
   return m;
 }
 
+void run_mixture(const Mixture& m, KernelCache* first, KernelCache* second, const Floats& out,
+                 int threads) {
+  out.of({m.batch, m.length, m.first.inputs});
+  CacheCopy first_copy(first), second_copy(second);
+  launch(threads, [&] { mix_periods(m, first_copy.get(), second_copy.get(), out.data); });
+}
+
 void mix(Floats x, Indices periods, Floats amplitudes, float negligible, const Parameters& first,
          const Parameters& second, KernelCache* first_cache, KernelCache* second_cache, Floats out,
          int threads) {
-  const Mixture m = mixture_of(x, periods, amplitudes, negligible, first, second);
-  out.of({m.batch, m.length, m.first.inputs});
-  CacheCopy first_copy(first_cache), second_copy(second_cache);
-  launch(threads, [&] { mix_periods(m, first_copy.get(), second_copy.get(), out.data); });
+  const Mixture m =
+      mixture_of(x, periods, amplitudes, negligible, inception_of(first), inception_of(second));
+  run_mixture(m, first_cache, second_cache, out, threads);
 }
+
+// A block's two layers, prepared once.
+class FrozenMixer {
+ public:
+  FrozenMixer(const py::tuple& first, const py::tuple& second)
+      : arrays_(py::make_tuple(first, second)),
+        layers_{inception_of(first.cast<Parameters>()), inception_of(second.cast<Parameters>())},
+        caches_{KernelCache(layers_[0]), KernelCache(layers_[1])} {}
+
+  void mix(Floats x, Indices periods, Floats amplitudes, float negligible, Floats out,
+           int threads) {
+    const Mixture m = mixture_of(x, periods, amplitudes, negligible, layers_[0], layers_[1]);
+    run_mixture(m, &caches_[0], &caches_[1], out, threads);
+  }
+
+ private:
+  const py::tuple arrays_;  // Keeps the layers' memory alive.
+  const Inception layers_[2];
+  KernelCache caches_[2];
+};
 
 void mix_backward(Floats x, Indices periods, Floats amplitudes, float negligible,
                   const Parameters& first, const Parameters& second, Floats out_gradient,
                   Floats x_gradient, Floats amplitudes_gradient,
                   const std::optional<Parameters>& first_arrays,
                   const std::optional<Parameters>& second_arrays, int threads) {
-  const Mixture m = mixture_of(x, periods, amplitudes, negligible, first, second);
+  const Mixture m =
+      mixture_of(x, periods, amplitudes, negligible, inception_of(first), inception_of(second));
   auto first_gradients = gradients_of(first_arrays, m.first);
   auto second_gradients = gradients_of(second_arrays, m.second);
   out_gradient.of({m.batch, m.length, m.first.inputs});
@@ -177,6 +204,9 @@ void bind_timesnet(py::module_& module) {
   py::class_<KernelCache>(module, "KernelCache", py::module_local())
       .def(py::init<>())
       .def_property_readonly("nbytes", &KernelCache::bytes);
+  py::class_<FrozenMixer>(module, "FrozenMixer", py::module_local())
+      .def(py::init<py::tuple, py::tuple>())
+      .def("mix", &FrozenMixer::mix);
   module.def("amplitude_spectrum", spectrum_of);
   module.def("strongest_frequencies", strongest);
   module.def("amplitudes_backward", strongest_backward);

@@ -47,7 +47,7 @@ WindowScanner::WindowScanner(const WindowPlan& plan)
 }
 
 // Fills `outwards_` as far as the windows of one pivot reach.
-WindowScanner::Group WindowScanner::scan(const Window* begin) {
+WindowScanner::Group WindowScanner::scan(const Interval* begin) {
   Group group{begin, begin, begin->pivot, begin->pivot, begin->pivot};
   for (; group.end < plan_.windows + plan_.count && group.end->pivot == group.pivot; ++group.end) {
     group.first = std::min(group.first, group.end->start);
@@ -71,7 +71,7 @@ WindowScanner::Group WindowScanner::scan(const Window* begin) {
   return group;
 }
 
-TSFAST_INLINE WindowScanner::Moments WindowScanner::merged(const Window& window) const {
+TSFAST_INLINE WindowScanner::Moments WindowScanner::merged(const Interval& window) const {
   const Index before = window.pivot - window.start, after = window.end - window.pivot;
   const Moments& right = outwards_[window.end - 1];
   if (before == 0) return right;
@@ -84,7 +84,7 @@ TSFAST_INLINE WindowScanner::Moments WindowScanner::merged(const Window& window)
 }
 
 void WindowScanner::features(Doubles* out) {
-  for (const Window* window = plan_.windows; window < plan_.windows + plan_.count;) {
+  for (const Interval* window = plan_.windows; window < plan_.windows + plan_.count;) {
     for (const Group group = scan(window); window < group.end; ++window) {
       const Moments m = merged(*window);
       const Index n = window->end - window->start;
@@ -107,7 +107,7 @@ void WindowScanner::backward(const Doubles* gradient, Doubles* out) {
   };
   const Scratch<Line> ends(plan_.length);
   std::fill_n(out, plan_.length, Doubles{});
-  for (const Window* window = plan_.windows; window < plan_.windows + plan_.count;) {
+  for (const Interval* window = plan_.windows; window < plan_.windows + plan_.count;) {
     const Group group = scan(window);
     std::fill(&ends[group.first], &ends[group.last] + 1, Line{});
     for (; window < group.end; ++window) {

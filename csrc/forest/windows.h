@@ -26,13 +26,13 @@ void read_rows(const T* from, Index stride, int lanes, Index count, Doubles* to)
 }
 
 // start <= pivot < end. `number` is the window's place among the features.
-struct Window {
+struct Interval {
   Index pivot, start, end, number;
 };
 
 // Sorted by pivot.
 struct WindowPlan {
-  const Window* windows;
+  const Interval* windows;
   Index count, length;
 
   Index features() const { return 3 * count; }
@@ -59,12 +59,12 @@ class WindowScanner {
     Doubles sum, squares, products;
   };
   struct Group {
-    const Window *begin, *end;
+    const Interval *begin, *end;
     Index pivot, first, last;
   };
 
-  Group scan(const Window* begin);
-  Moments merged(const Window& window) const;
+  Group scan(const Interval* begin);
+  Moments merged(const Interval& window) const;
 
   const WindowPlan plan_;
   Scratch<Doubles> x_;

@@ -67,6 +67,20 @@ void linear(const Linear& l, const float* bias, float* out) {
   });
 }
 
+void multiply_each(Index count, Index rows, Index depth, Index columns, const float* a,
+                   const float* b, float* out) {
+  const Index parts = ceil_div(rows, 2 * kRows), strips = ceil_div(columns, kStripInputs);
+  const Index cycles =
+      std::min(rows, 2 * kRows) * (depth + 4) * vectors_for(std::min(columns, kStripInputs)) / 2;
+  parallel_for(count * parts * strips, cycles + 1, [&](Index task) {
+    const Index i = task / strips / parts, part = task / strips % parts;
+    const Index row = rows * part / parts, first = task % strips * kStripInputs;
+    multiply_strip(rows * (part + 1) / parts - row, std::min(kStripInputs, columns - first), depth,
+                   {a + row * depth, depth, 1}, {b + i * depth * columns + first, columns},
+                   {out + (i * rows + row) * columns + first, columns});
+  });
+}
+
 void linear_backward(const Linear& l, const float* gradient, float* x_gradient,
                      float* weight_gradient) {
   const Strided<const float> g{gradient, l.outputs, 1};

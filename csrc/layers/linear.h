@@ -12,6 +12,10 @@ struct Linear {
 
 void linear(const Linear& layer, const float* bias, float* out);
 
+// out[i] = a b[i], for a [rows, depth] and each b[i] [depth, columns].
+void multiply_each(Index count, Index rows, Index depth, Index columns, const float* a,
+                   const float* b, float* out);
+
 // Either gradient may be null.
 void linear_backward(const Linear& layer, const float* gradient, float* x_gradient,
                      float* weight_gradient);

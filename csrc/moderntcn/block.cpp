@@ -79,15 +79,8 @@ void mix_chunk(const Block& block, const FoldedKernel& kernel, const Chunk& chun
   });
 }
 
-void tcn_block(const Block& block, float* out, float* statistics, float* moments, float* mixed) {
+void apply_block(const Block& block, const FoldedKernel& kernel, float* out, float* mixed) {
   const Signals& shape = block.shape;
-  const BlockParameters& p = block.parameters;
-  const bool measured = p.large_kernel.uses_batch();
-  if (measured) measure_moments(shape, block.x, p.large_kernel, moments);
-  const Norms norms(shape, p.large_kernel, moments);
-  if (measured) norms.report_statistics(statistics);
-  const FoldedKernel kernel(shape, p.large_kernel, norms);
-
   const auto run = [&](Span span) {
     const Chunk chunk(shape, span);
     mix_chunk(block, kernel, chunk, mixed);
@@ -98,6 +91,15 @@ void tcn_block(const Block& block, float* out, float* statistics, float* moments
   if (spans.empty() || (count_weights(block) > kPrivateWeights && shape.batch < 4 * Team::size()))
     return for_each_span(shape, 0, 1, run);
   parallel_for(spans.size(), cycles_of(block) / spans.size() + 1, [&](Index i) { run(spans[i]); });
+}
+
+void tcn_block(const Block& block, float* out, float* statistics, float* moments, float* mixed) {
+  const LargeKernel& layer = block.parameters.large_kernel;
+  if (layer.uses_batch()) measure_moments(block.shape, block.x, layer, moments);
+  const Norms norms(block.shape, layer, moments);
+  if (layer.uses_batch()) norms.report_statistics(statistics);
+  const Scratch<Vec> taps(FoldedKernel::vectors(block.shape, layer));
+  apply_block(block, FoldedKernel(block.shape, layer, norms, taps.get()), out, mixed);
 }
 
 void tcn_block_backward(const Block& block, const float* moments, const float* mixed,

@@ -24,6 +24,8 @@ struct Block {
 // Fills a chunk with the block's output, less the residual. `mixed` is as below.
 void mix_chunk(const Block& block, const FoldedKernel& kernel, const Chunk& chunk, float* mixed);
 
+void apply_block(const Block& block, const FoldedKernel& kernel, float* out, float* mixed);
+
 // Writes `moments` if a norm uses the batch, and `mixed`, the first feed-forward's output, unless
 // it is null. The backward pass needs both.
 void tcn_block(const Block& block, float* out, float* statistics, float* moments, float* mixed);

@@ -11,9 +11,8 @@ constexpr Index kFloatsAtOnce = 5000, kOutputsAtOnce = 4;
 // Adds to sums[variable, step] what some tokens of one sample give. z is [variables, length].
 void forecast_from(const Forecaster& f, const float* z, Index first, Index count, float* sums) {
   const Index tokens = f.length / f.stride;
-  const auto& branches = f.block.large_kernel.branches;
-  const Index reach = std::max(branches[0].size, branches[1].size) / 2,
-              halo = std::min(reach, first);
+  const LargeKernel& layer = f.block.large_kernel;
+  const Index reach = layer.size() / 2, halo = std::min(reach, first);
   const Signals window{1, f.variables, f.width,
                        std::min(first + count + reach, tokens) - first + halo};
 
@@ -23,8 +22,9 @@ void forecast_from(const Forecaster& f, const float* z, Index first, Index count
   embed_patches(stem, x.get(), nullptr, nullptr);
 
   const Block block{window, x.get(), f.block, {}, {}};
-  const FoldedKernel kernel(window, f.block.large_kernel,
-                            Norms(window, f.block.large_kernel, nullptr));
+  const Scratch<Vec> taps(f.kernel ? 0 : FoldedKernel::vectors(window, layer));
+  const FoldedKernel kernel =
+      f.kernel ? *f.kernel : FoldedKernel(window, layer, Norms(window, layer, nullptr), taps.get());
   const Chunk chunk(window, {0, 1, halo, count});
   mix_chunk(block, kernel, chunk, nullptr);
   for (Index m = 0; m < f.variables; ++m) chunk.add(x.get(), m);

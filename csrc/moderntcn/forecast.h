@@ -17,6 +17,7 @@ struct Forecaster {
   PatchParameters stem;
   BlockParameters block;
   const float *head_weight, *head_bias;  // [horizon, width, tokens] and [horizon]
+  const FoldedKernel* kernel;            // Null to fold the block's on each call.
 };
 
 // out is [batch, horizon, variables].

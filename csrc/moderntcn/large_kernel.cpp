@@ -91,9 +91,9 @@ void measure_moments(const Signals& shape, const float* x, const LargeKernel& la
   }
 }
 
-FoldedKernel::FoldedKernel(const Signals& shape, const LargeKernel& layer, const Norms& norms)
-    : size_(std::max(layer.branches[0].size, layer.branches[1].size)),
-      taps_(shape.vectors() * (size_ + 1)) {
+FoldedKernel::FoldedKernel(const Signals& shape, const LargeKernel& layer, const Norms& norms,
+                           Vec* storage)
+    : size_(layer.size()), taps_(storage) {
   parallel_ranges(shape.vectors(), 8 * size_ + 100, [&](Index begin, Index end) {
     const Scratch<Vec> kernel(size_);
     for (Index vector = begin; vector < end; ++vector) {

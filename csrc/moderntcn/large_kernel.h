@@ -11,7 +11,12 @@ void measure_moments(const Signals& shape, const float* x, const LargeKernel& la
 
 class FoldedKernel {
  public:
-  FoldedKernel(const Signals& shape, const LargeKernel& layer, const Norms& norms);
+  // How many the constructor's `storage` must hold.
+  static Index vectors(const Signals& shape, const LargeKernel& layer) {
+    return shape.vectors() * (layer.size() + 1);
+  }
+  FoldedKernel(const Signals& shape, const LargeKernel& layer, const Norms& norms, Vec* storage);
+
   // How far from an output its inputs can lie.
   Index reach() const { return size_ / 2; }
   // x starts `halo` steps before `out` does.
@@ -19,7 +24,7 @@ class FoldedKernel {
 
  private:
   Index size_;
-  Scratch<Vec> taps_;  // For each vector of channels, the taps and then the bias.
+  Vec* taps_;  // For each vector of channels, the taps and then the bias.
 };
 
 // The backward pass, in two sweeps, because the norms need sums over the whole batch. The first is

@@ -20,6 +20,7 @@ struct LargeKernel {
   std::array<Branch, 2> branches;
   Norm norm;
 
+  Index size() const { return std::max(branches[0].size, branches[1].size); }
   bool uses_batch() const {
     return norm.uses_batch() || branches[0].norm.uses_batch() || branches[1].norm.uses_batch();
   }

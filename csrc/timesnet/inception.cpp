@@ -177,7 +177,7 @@ void backward_wave(const Wave& wave, const Taps& adjoint, Vec* sums) {
 void convolve(const Inception& layer, const std::vector<ImageGroup>& groups, Write write,
               KernelCache* cache) {
   const auto tilings = choose_tilings(layer, groups);
-  const bool cached = cache && KernelCache::suits(layer);
+  const bool cached = cache && cache->suits(layer);
   if (cached) cache->refresh(layer);
   const Scratch<Vec> merged(cached ? 0 : Taps::vectors(layer, false));
   const Taps taps = cached ? cache->taps() : merge_kernels(layer, false, merged.get());

@@ -12,5 +12,5 @@ def test_calendar_features_match_the_authors():
     )
     for i, freq in enumerate(golden.json("config")["freq"]):
         np.testing.assert_allclose(
-            calendar_features(times, freq), golden.tensors[f"output.{i}"], atol=1e-6
+            calendar_features(times.values, freq), golden.tensors[f"output.{i}"], atol=1e-6
         )

@@ -4,6 +4,8 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
+from tsfast.nn import DataEmbedding
+
 
 class HostInception(nn.Module):
     def __init__(self, inputs, outputs, stride=1):
@@ -121,3 +123,22 @@ class SummingInception(HostInception):
 
 class SumsItsKernels(HostBlock):
     inception = SummingInception
+
+
+class HostTimesNet(nn.Module):
+    """A forecaster with Time-Series-Library's attributes, keys and signature."""
+
+    def __init__(self):
+        super().__init__()
+        self.task_name, self.seq_len, self.pred_len = "long_term_forecast", 24, 13
+        self.model = nn.ModuleList([HostBlock(), HostBlock()])
+        self.enc_embedding, self.layer_norm = DataEmbedding(2, 4, 24), nn.LayerNorm(4)
+        self.predict_linear, self.projection = nn.Linear(24, 37), nn.Linear(4, 2)
+
+    def forward(self, x, marks, decoder_x, decoder_marks, mask=None):
+        variance, mean = torch.var_mean(x, 1, correction=0, keepdim=True)
+        deviation = (variance + 1e-5).sqrt()
+        hidden = self.predict_linear(self.enc_embedding((x - mean) / deviation, marks).mT).mT
+        for block in self.model:
+            hidden = self.layer_norm(block(hidden))
+        return self.projection(hidden[:, -self.pred_len :]) * deviation + mean

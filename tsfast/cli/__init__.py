@@ -9,6 +9,7 @@ from tsfast.cli.backtest import backtest
 from tsfast.cli.classify import classify
 from tsfast.cli.detect import detect
 from tsfast.cli.evaluate import evaluate
+from tsfast.cli.export import export
 from tsfast.cli.forecast import forecast
 from tsfast.cli.impute import impute
 from tsfast.cli.info import info
@@ -42,7 +43,7 @@ class _Echo(logging.Handler):
 
 @click.group(
     cls=_OneLineErrors,
-    commands=[forecast, backtest, impute, classify, detect, periods, evaluate, info],
+    commands=[forecast, backtest, impute, classify, detect, periods, evaluate, export, info],
 )
 @click.version_option(package_name="tsfast")
 @click.pass_context

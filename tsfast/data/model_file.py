@@ -15,15 +15,18 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from tsfast.data.atomic import replacing
-
 FORMAT_VERSION = 1
+ESTIMATORS = ("AnomalyDetector", "Classifier", "Forecaster", "Imputer", "TSBF", "TimeSeriesForest")
 
 FilePath = str | os.PathLike[str]
 Arrays = dict[str, np.ndarray]
 
+_DAMAGE = ValueError, TypeError, LookupError, AttributeError, RuntimeError, ArithmeticError
+
 
 def write_model(path: FilePath, state: dict[str, Any]) -> None:
+    from tsfast.data.atomic import replacing  # Its imports would slow the runtime's start.
+
     arrays: Arrays = {}
     text = json.dumps(_encode(state, "", arrays))
     metadata = {
@@ -57,12 +60,21 @@ def read_model(path: FilePath) -> dict[str, Any]:
         return _decode(json.loads(metadata["state"]), arrays)
 
 
+def kind_of(state: dict[str, Any]) -> str:
+    """One of `ESTIMATORS`, or "Module"."""
+    if "checkpoint" in state:
+        raise ValueError("it is a training checkpoint, which only `fit` reads")
+    if state["estimator"] not in (*ESTIMATORS, "Module"):
+        raise ValueError(f"it names an unknown estimator, {state['estimator']!r}")
+    return state["estimator"]
+
+
 @contextmanager
 def reporting_damage(path: FilePath) -> Iterator[None]:
     """For code that builds a model from a file's state, and can only fail if that is wrong."""
     try:
         yield
-    except (ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
+    except _DAMAGE as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{path} is damaged: {cause}") from error
 

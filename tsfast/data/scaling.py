@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-# A constant series gets a scale too small to show in its forecast.
-_CONSTANT_SCALE = 1e-9
+from tsfast.data.statistics import CONSTANT_SCALE
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,7 @@ class Scaler:
     @classmethod
     def fit(cls, values: NDArray[np.float64]) -> "Scaler":
         mean = values.mean(0)
-        constant_scale = _CONSTANT_SCALE * np.where(mean == 0, 1, np.abs(mean))
+        constant_scale = CONSTANT_SCALE * np.where(mean == 0, 1, np.abs(mean))
         return cls(mean, np.where(np.ptp(values, axis=0) > 0, values.std(0), constant_scale))
 
     def transform(self, values: NDArray[np.float64]) -> NDArray[np.float32]:

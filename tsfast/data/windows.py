@@ -1,5 +1,6 @@
 """Windows cut from series a batch at a time, never all at once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 Rows = NDArray[np.int64]
 Batch = tuple[dict[str, NDArray], NDArray]
 """A model's keyword arguments, and its target. NaN in the target is not scored."""
+
+_CELLS_PER_BATCH = 1 << 17
 
 
 class Examples(Protocol):
@@ -52,6 +55,20 @@ def cut(
     windows = values[rows] if channel is None else values[rows, channel[:, None]][:, :, None]
     windows[outside] = np.nan
     return windows
+
+
+def seasonal_naive(context: NDArray, season: int, horizon: int) -> NDArray:
+    """[window, horizon, channel]: the last season, repeated."""
+    return context[:, np.arange(horizon) % season - season]
+
+
+def in_batches(count: int, size: int) -> Iterator[Rows]:
+    return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def windows_at_once(length: int, channels: int) -> int:
+    """How many to predict in one call, so that memory stays bounded."""
+    return max(1, min(1024, _CELLS_PER_BATCH // (length * channels)))
 
 
 def spread_evenly(count: int, most: int) -> Rows:

@@ -16,6 +16,7 @@ from tsfast.data.log import counted, logger
 from tsfast.data.model_file import FilePath
 from tsfast.data.samples import SampleLayout, Samples, as_samples
 from tsfast.data.scaling import Scaler
+from tsfast.data.sweeps import FARTHEST
 from tsfast.estimators.neural import NeuralEstimator
 from tsfast.training import Runner, Settings
 
@@ -136,7 +137,7 @@ class Classifier(ClassifierMixin, NeuralEstimator):
     def _probabilities(self, x: NDArray[np.float32]) -> NDArray[np.float64]:
         runner, logits = Runner(self.model_), np.empty((len(x), len(self.classes_)))
         for batch in self._in_batches(len(x), "classifying"):
-            logits[batch] = runner.predict({"x": x[batch].clip(-1e4, 1e4)})
+            logits[batch] = runner.predict({"x": x[batch].clip(-FARTHEST, FARTHEST)})
         return softmax(logits, 1) if len(x) else logits
 
     def _report(self, x: NDArray[np.float32], codes: NDArray[np.int64]) -> None:

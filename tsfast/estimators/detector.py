@@ -7,16 +7,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tsfast.data.encoding import places_of
 from tsfast.data.frames import in_library, library_of
 from tsfast.data.gaps import interpolated, mean_of_known
 from tsfast.data.log import counted, logger
 from tsfast.data.model_file import FilePath
 from tsfast.data.panel import Panel, as_panel
-from tsfast.data.seasons import levels_and_scales
+from tsfast.data.statistics import levels_and_scales
+from tsfast.data.sweeps import anomaly_scores, squared_errors
 from tsfast.data.windows import Batch, Rows, Subset, spread_evenly
 from tsfast.estimators.reconstruction import Reconstructor, SpoiltWindows, random_blocks
 from tsfast.nn.losses import squared_error
-from tsfast.training import Runner, Settings
+from tsfast.training import Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -103,7 +105,7 @@ class AnomalyDetector(Reconstructor):
 
     def _verdicts(self, panel: Panel) -> pd.DataFrame:
         scores, thresholds = (
-            self._scores(self._errors(panel)),
+            anomaly_scores(self._errors(panel), self.usual_errors_),
             np.full(len(panel.values), self.threshold_),
         )
         marks = _fingerprints(panel)
@@ -116,29 +118,16 @@ class AnomalyDetector(Reconstructor):
         return frame.assign(score=scores, threshold=thresholds, anomaly=scores > thresholds)
 
     def _errors(self, panel: Panel) -> NDArray[np.float64]:
-        """Squared, in the scales of the fit: new data's own would shrink with its anomalies."""
-        names = [None] if panel.names is None else panel.names
-        known = pd.Index(self.series_["names"], object).get_indexer(pd.Index(names, object))
-        scales = self.series_["scales"][known]
-        limits = self.series_["limits"][known]
-        if (known < 0).any() and len(self.series_["names"]) > 1:
-            own = levels_and_scales(panel.values, panel.starts, panel.ends)[1]
-            scales = np.where((known < 0)[:, None], own, scales)
-            limits[known < 0] = [[-np.inf], [np.inf]]
-        runner = Runner(self.model_)
-        expected = self._sweep(
-            panel, scales, lambda x: runner.predict({"x": interpolated(x, 0)}), limits=limits
+        names = [None] if panel.names is None else panel.names.tolist()
+        return squared_errors(
+            panel, self._sweep(), self.series_, places_of(names, self.series_["names"])
         )
-        return np.square((panel.values - expected) / scales.repeat(panel.lengths, 0))
-
-    def _scores(self, errors: NDArray[np.float64]) -> NDArray[np.float64]:
-        return mean_of_known((errors / self.usual_errors_).T)
 
     def _calibrate(self, panel: Panel, held_out: NDArray[np.bool_]) -> None:
         errors = self._errors(panel)
         # So that a noisy channel does not drown a quiet one.
         self.usual_errors_ = np.fmax(mean_of_known(errors[~held_out]), 1e-4)
-        scores = self._scores(errors)
+        scores = anomaly_scores(errors, self.usual_errors_)
         rows = np.flatnonzero(held_out & ~np.isnan(scores))
         if len(rows) < 2:
             raise ValueError(

@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from torch import nn
 
 from tsfast.data.frames import in_library, library_of
-from tsfast.data.gaps import interpolated, nearest_known
 from tsfast.data.log import counted, logger
 from tsfast.data.model_file import FilePath
 from tsfast.data.panel import Panel, as_frame, as_panel
-from tsfast.data.seasons import levels_and_scales
+from tsfast.data.sweeps import filled, imputer_inputs
 from tsfast.data.windows import Batch, Subset, spread_evenly
 from tsfast.estimators.reconstruction import Reconstructor, SpoiltWindows, random_blocks
 from tsfast.nn.interpolation import FromInterpolation
@@ -107,19 +106,7 @@ class Imputer(Reconstructor):
         return FromInterpolation(backbone, len(self.channels_))
 
     def _filled(self, panel: Panel) -> NDArray[np.float64]:
-        runner, gaps = Runner(self.model_), np.isnan(panel.values)
-        _, scales = levels_and_scales(panel.values, panel.starts, panel.ends)
-        estimates = self._sweep(panel, scales, lambda x: runner.predict(_inputs(x)), gaps_only=True)
-        # An amount that is never negative stays so.
-        floors = np.where(np.fmin.reduce(panel.values) >= 0, 0, -np.inf)
-        values = np.where(gaps, np.maximum(estimates, floors), panel.values)
-        # What is left lies further from any value than a window reaches.
-        for series in np.unique(
-            panel.ends.searchsorted(np.flatnonzero(np.isnan(values).any(1)), "right")
-        ):
-            rows = slice(panel.starts[series], panel.ends[series])
-            values[rows] = interpolated(values[rows], self.levels_)
-        return values
+        return filled(panel, self._sweep(), self.levels_)
 
     def _report(self, validation: Subset) -> None:
         runner, errors = Runner(self.model_), []
@@ -136,12 +123,6 @@ class Imputer(Reconstructor):
         )
 
 
-def _inputs(x: NDArray[np.float32]) -> dict[str, NDArray]:
-    steps, (before, after) = np.arange(x.shape[1])[:, None], nearest_known(x)
-    distance = np.minimum(abs(steps - before), abs(after - steps))
-    return {"x": x, "line": interpolated(x, 0), "distance": distance.astype(np.float32)}
-
-
 def _hide(windows: NDArray[np.float32], random: np.random.Generator) -> Batch:
     """Single cells, runs in one channel, and runs in all at once, as gaps really come."""
     count, length, channels = shape = windows.shape
@@ -153,4 +134,4 @@ def _hide(windows: NDArray[np.float32], random: np.random.Generator) -> Batch:
     x = np.where(hidden, np.nan, windows)
     # Windows are centred on all their cells, which an empty channel's zeros would give away.
     scored = hidden & ~np.isnan(x).all(1, keepdims=True)
-    return _inputs(x), np.where(scored, windows, np.nan)
+    return imputer_inputs(x), np.where(scored, windows, np.nan)

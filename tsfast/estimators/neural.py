@@ -6,26 +6,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import torch
 from torch import nn
 from tqdm import tqdm
 
 from tsfast import models
 from tsfast.data.limits import check_memory
-from tsfast.data.windows import Examples, Rows
+from tsfast.data.model_file import FilePath
+from tsfast.data.windows import Examples, Rows, windows_at_once
 from tsfast.estimators.saving import SavableEstimator
 from tsfast.models.inputs import Task
 from tsfast.ops.checks import check_positive
 from tsfast.training import DivergedError, Epoch, Settings, in_batches, seeded, train
-from tsfast.training.building import build_checked, parameter_count
-from tsfast.training.checkpoints import as_arrays, as_tensors
+from tsfast.training.building import build_checked, with_weights
+from tsfast.training.checkpoints import as_arrays
 from tsfast.training.distributed import own_device
 from tsfast.training.loop import Loss
 
 _SET_FROM_DATA = {"task", "seq_len", "pred_len", "enc_in", "c_out", "num_class"}
 _BYTES_PER_CELL = 400  # Of a batch, for the activations of a model of the usual width.
 _FEWEST_STEPS = 100  # In an epoch, however little data there is.
-_CELLS_PER_BATCH = 1 << 17
 
 
 class NeuralEstimator(SavableEstimator):
@@ -33,6 +32,15 @@ class NeuralEstimator(SavableEstimator):
     _settings: ClassVar[Settings]
     """Those that are no argument. `steps_per_epoch` is the most; small data gets fewer."""
     _plain_attributes: ClassVar[tuple[str, ...]]
+
+    def export(self, path: FilePath, dtype: str | None = None) -> None:
+        """Writes an ONNX graph for windows of the model's length, after checking it.
+
+        Its input and output are in the data's units, as float64 unless `dtype` is "float32".
+        """
+        from tsfast.exporting import export_state
+
+        export_state(self._state(), self.model_, path, dtype)
 
     def _wrap(self, backbone: nn.Module) -> nn.Module:
         return backbone
@@ -95,12 +103,7 @@ class NeuralEstimator(SavableEstimator):
 
     def _in_batches(self, count: int, what: str) -> Iterator[Rows]:
         """Of examples to predict, with a bar once that has taken a while."""
-        size = max(
-            1,
-            min(
-                1024, _CELLS_PER_BATCH // (self.model_args_["seq_len"] * self.model_args_["enc_in"])
-            ),
-        )
+        size = windows_at_once(self.model_args_["seq_len"], self.model_args_["enc_in"])
         if count <= size:
             return in_batches(count, size)
         hidden = None if self.progress is None else not self.progress
@@ -116,8 +119,4 @@ class NeuralEstimator(SavableEstimator):
         for name in ("model_name_", "model_args_", "validation_", *self._plain_attributes):
             setattr(self, name, state[name])
         self.history_ = [Epoch(*epoch) for epoch in state["history_"]]
-        if parameter_count(self._built) > sum(array.size for array in state["weights"].values()):
-            raise ValueError("its sizes do not match its weights")
-        with torch.random.fork_rng(devices=[]):
-            self.model_ = self._built().eval()
-        self.model_.load_state_dict(as_tensors(state["weights"]))
+        self.model_ = with_weights(self._built, state["weights"])

@@ -1,4 +1,4 @@
-"""What the Imputer and the AnomalyDetector share: sliding a window over series of any length."""
+"""What the Imputer and the AnomalyDetector share: learning from spoilt windows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,34 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 from tsfast.data.gaps import mean_of_known
 from tsfast.data.log import counted
 from tsfast.data.panel import Panel, as_panel
-from tsfast.data.seasons import levels_and_scales
-from tsfast.data.windows import Batch, Positions, Rows, cut
+from tsfast.data.statistics import levels_and_scales
+from tsfast.data.sweeps import Sweep, Windows
+from tsfast.data.windows import Batch, Positions, Rows
 from tsfast.estimators.neural import NeuralEstimator
+from tsfast.training import Runner
 
 Spoil = Callable[[NDArray[np.float32], np.random.Generator], Batch]
 
 FEWEST_ROWS = 16
 _VARIANTS = 64  # Of each training window, each spoilt in its own way.
-
-
-@dataclass(frozen=True, eq=False)
-class Windows:
-    """Windows of a panel, each centred in float64 and divided by its series' scale."""
-
-    values: NDArray[np.float64]
-    scales: NDArray[np.float64]
-    positions: Positions
-    starts: Rows
-    ends: Rows
-    length: int
-
-    def cut(self, numbers: Rows) -> tuple[NDArray[np.float32], NDArray, NDArray]:
-        """The scaled windows, their centres and their scales."""
-        series, first = self.positions.find(numbers)
-        windows = cut(self.values, first, self.length, self.starts[series], self.ends[series])
-        centres, scales = mean_of_known(windows)[:, None], self.scales[series, None]
-        # A channel that was constant in fitting has almost no scale.
-        return ((windows - centres) / scales).clip(-1e4, 1e4).astype(np.float32), centres, scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,46 +89,10 @@ class Reconstructor(NeuralEstimator):
         check_is_fitted(self)
         return as_panel(data, self.channels_)
 
-    def _sweep(
-        self,
-        panel: Panel,
-        scales: NDArray[np.float64],
-        predict: Callable[[NDArray[np.float32]], NDArray[np.float64]],
-        gaps_only: bool = False,
-        limits: NDArray[np.float64] | None = None,
-    ) -> NDArray[np.float64]:
-        """[row, channel]: the mean of overlapping windows, each weighing most at its middle.
-
-        It is NaN where no window had a value of the channel. `limits` [series, 2, channel] bound
-        the level at which a window's output is put back.
-        """
-        length, stride = self.input_size_, max(1, self.input_size_ // 4)
-        lasts = np.maximum(panel.ends - length, panel.starts)
-        grid = Positions(panel.starts, lasts + stride, stride)
-        series, firsts = grid.find(np.arange(len(grid)))
-        firsts = np.minimum(firsts, lasts[series])
-        if gaps_only:
-            gaps = np.append(0, np.isnan(panel.values).any(1).cumsum())
-            wanted = gaps[np.minimum(firsts + length, panel.ends[series])] > gaps[firsts]
-            series, firsts = series[wanted], firsts[wanted]
-        bounds = panel.starts[series], panel.ends[series], length
-        windows = Windows(panel.values, scales[series], Positions(firsts, firsts + 1), *bounds)
-        total, weight = np.zeros(panel.values.shape), np.zeros(panel.values.shape)
-        taper = np.minimum(np.arange(1, length + 1), np.arange(length, 0, -1))[:, None]
-        anchors = np.full_like(scales, np.nan)  # Sums are taken from these, to keep their digits.
-        for batch in self._in_batches(len(firsts), "reconstructing"):
-            scaled, centres, own_scales = windows.cut(batch)
-            offsets = predict(scaled) * own_scales
-            if limits is not None:
-                centres = centres.clip(limits[series[batch], :1], limits[series[batch], 1:])
-            for own, first, centre, offset in zip(
-                series[batch], firsts[batch], centres[:, 0], offsets, strict=True
-            ):
-                anchors[own] = np.where(np.isnan(anchors[own]), centre, anchors[own])
-                rows = slice(first, min(first + length, panel.ends[own]))
-                count, known = rows.stop - first, ~np.isnan(centre)
-                total[rows] += np.where(known, taper * (offset + (centre - anchors[own])), 0)[
-                    :count
-                ]
-                weight[rows] += (taper * known)[:count]
-        return total / np.where(weight > 0, weight, np.nan) + anchors.repeat(panel.lengths, 0)
+    def _sweep(self) -> Sweep:
+        runner = Runner(self.model_)
+        return Sweep(
+            self.input_size_,
+            runner.predict,
+            lambda count: self._in_batches(count, "reconstructing"),
+        )

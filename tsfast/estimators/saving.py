@@ -10,18 +10,32 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 import tsfast
-from tsfast.data.model_file import FilePath, read_model, reporting_damage, write_model
-
-_ESTIMATORS = ("AnomalyDetector", "Classifier", "Forecaster", "Imputer", "TSBF", "TimeSeriesForest")
+from tsfast.data.model_file import (
+    ESTIMATORS,
+    FilePath,
+    kind_of,
+    read_model,
+    reporting_damage,
+    write_model,
+)
 
 
 class SavableEstimator(BaseEstimator):
     def save(self, path: FilePath) -> None:
         """Writes one safetensors file, for `tsfast.load`. A failure leaves an older file whole."""
+        write_model(path, self._state())
+
+    def export(self, path: FilePath, dtype: str | None = None) -> None:
+        raise ValueError(
+            f"{type(self).__name__} cannot be exported to ONNX, whose standard operators have no "
+            "trees; tsfast.runtime runs it without torch or scikit-learn"
+        )
+
+    def _state(self) -> dict[str, Any]:
         check_is_fitted(self)
-        name = next(c.__name__ for c in type(self).__mro__ if c.__name__ in _ESTIMATORS)
+        name = next(c.__name__ for c in type(self).__mro__ if c.__name__ in ESTIMATORS)
         params = {key: _as_data(value) for key, value in self.get_params(deep=False).items()}
-        write_model(path, {"estimator": name, "params": params, "fitted": self._fitted_state()})
+        return {"estimator": name, "params": params, "fitted": self._fitted_state()}
 
     @contextmanager
     def _refitting(self) -> Iterator[None]:
@@ -58,13 +72,13 @@ def _as_data(parameter: Any) -> Any:
 
 
 def load(path: FilePath) -> Any:
-    """The estimator that `save` wrote. No code from the file is run."""
+    """The estimator or module that `save` wrote. No code from the file is run."""
     state = read_model(path)
     with reporting_damage(path):
-        if "checkpoint" in state:
-            raise ValueError("it is a training checkpoint, which only `fit` reads")
-        if state["estimator"] not in _ESTIMATORS:
-            raise ValueError(f"it names an unknown estimator, {state['estimator']!r}")
+        if kind_of(state) == "Module":
+            from tsfast.estimators.modules import restored
+
+            return restored(state["fitted"])
         estimator = getattr(tsfast, state["estimator"])(**state["params"])
         estimator._restore(state["fitted"])
     return estimator

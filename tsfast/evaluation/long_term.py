@@ -11,14 +11,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tsfast.data.calendar import calendar_features
+from tsfast.data.calendar import calendar_features, clock_times
 from tsfast.data.gaps import interpolated
 from tsfast.data.panel import Panel, as_panel
 from tsfast.data.reading import read
 from tsfast.data.scaling import Scaler
 from tsfast.data.seasons import season_of
 from tsfast.data.steps import Step, infer_step
-from tsfast.data.windows import Batch, ForecastWindows, Rows, origins_within
+from tsfast.data.windows import Batch, ForecastWindows, Rows, origins_within, seasonal_naive
 from tsfast.evaluation.experiment import Experiment
 from tsfast.nn.losses import squared_error
 from tsfast.training import in_batches, predictions
@@ -61,7 +61,9 @@ def split(panel: Panel, dataset: str, context: int, horizon: int) -> list[Foreca
         panel.times(np.arange(rows)),
     )
     # As published, every set gets the hourly features.
-    marks = calendar_features(times, "h") if isinstance(times, pd.DatetimeIndex) else None
+    marks = (
+        calendar_features(clock_times(times), "h") if isinstance(times, pd.DatetimeIndex) else None
+    )
     return [ForecastWindows(values, marks, context, horizon, own) for own in origins]
 
 
@@ -107,9 +109,7 @@ def long_term(experiment: Experiment, data: Any, horizon: int = 96) -> dict[str,
             experiment.model, score(predictions(network, test, experiment.settings.batch_size))
         )
         | _figures("last value", _scored(test, lambda x: x[:, -1:]))
-        | _figures(
-            "seasonal naive", _scored(test, lambda x: x[:, np.arange(horizon) % season - season])
-        )
+        | _figures("seasonal naive", _scored(test, lambda x: seasonal_naive(x, season, horizon)))
     )
 
 

@@ -61,7 +61,7 @@ class FastTimesBlock(Replacement):
         parameters = fusable_parameters(self.conv, FastInception.forward)
         if parameters is None:
             return super().forward(x)
-        return times_block(x, *parameters, _top_k(self))
+        return times_block(x, *parameters, top_k_of(self))
 
     @staticmethod
     def resembles(module: nn.Module) -> bool:
@@ -69,7 +69,7 @@ class FastTimesBlock(Replacement):
         return (
             isinstance(conv, nn.Sequential)
             and any(map(FastInception.resembles, conv))
-            and isinstance(_top_k(module), int)
+            and isinstance(top_k_of(module), int)
             and _length(module) is not None
         )
 
@@ -79,7 +79,7 @@ class FastTimesBlock(Replacement):
             return "it has parts or a forward of its own"
         if fusable_parameters(module.conv, FastInception.forward) is None:
             return "its `conv` is not a plain Inception, GELU, Inception"
-        if not 1 <= _top_k(module) <= (_length(module) or 0) // 2:
+        if not 1 <= top_k_of(module) <= (_length(module) or 0) // 2:
             return "its series has fewer frequencies than it asks for"
         return None
 
@@ -91,7 +91,7 @@ class FastTimesBlock(Replacement):
         stronger than any of them.
         """
         length, channels = _length(module) or 0, module.conv[0].kernels[0].in_channels
-        bins, k = length // 2 + 1, _top_k(module)
+        bins, k = length // 2 + 1, top_k_of(module)
         for leader in (1, bins - 1):
             shuffled = (torch.randperm(bins - 1, generator=generator) + 1).tolist()
             ranking = [leader, *(f for f in shuffled if f != leader)]
@@ -109,7 +109,7 @@ class FastTimesBlock(Replacement):
             yield torch.fft.irfft(spectrum, length, dim=1).float().contiguous()
 
 
-def _top_k(block: nn.Module) -> Any:
+def top_k_of(block: nn.Module) -> Any:
     return vars(block).get("k", vars(block).get("top_k"))
 
 

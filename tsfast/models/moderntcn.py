@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from tsfast.models.base import Model
 from tsfast.models.inputs import (
     Task,
     check_mask,
@@ -39,7 +40,7 @@ _SOMETIMES_UNUSED = re.compile(
 )
 
 
-class ModernTCN(nn.Module):
+class ModernTCN(Model):
     """Arguments and checkpoint keys are the authors'; the defaults are their ETTh1 recipe's.
 
     `forward(x, marks, mask)` is as `TimesNet`'s, but marks and padding masks have no effect. There
@@ -150,6 +151,7 @@ class ModernTCN(nn.Module):
 
     def structural_reparam(self) -> None:
         """Merges each block's branches for good. Eval mode is as fast without this."""
+        self.arguments = self.arguments | {"small_kernel_merged": True}
         for module in list(self.modules()):
             if isinstance(module, LargeKernelConv):
                 module.merge()

@@ -1,6 +1,6 @@
 """The models by name, and what each can do."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any
@@ -14,7 +14,7 @@ from tsfast.models.timesnet import TimesNet
 
 @dataclass(frozen=True)
 class Entry:
-    build: Callable[..., nn.Module]
+    build: type[nn.Module]
     tasks: tuple[Task, ...]
     context: int
     """How many past steps a forecast usually reads."""
@@ -22,6 +22,9 @@ class Entry:
     """The argument, if any, that the context should be a multiple of, so that all of it is read."""
     defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """By task, the arguments that estimators use in place of the constructor's defaults."""
+    reads_marks: bool = False
+    onnx_obstacle: str | None = None
+    """Why it cannot be written in ONNX's standard operators."""
 
     def create(self, arguments: Mapping[str, Any]) -> nn.Module:
         try:
@@ -59,13 +62,24 @@ _MODELS = {
         },
     ),
     "timesnet": Entry(
-        TimesNet, _ALL_TASKS, context=96, defaults={task: {"top_k": 3} for task in _ALL_TASKS}
+        TimesNet,
+        _ALL_TASKS,
+        context=96,
+        reads_marks=True,
+        defaults={task: {"top_k": 3} for task in _ALL_TASKS},
     ),
 }
 
 
 def names() -> list[str]:
     return sorted(_MODELS)
+
+
+def name_of(model: nn.Module) -> str:
+    for name, entry in _MODELS.items():
+        if isinstance(model, entry.build):
+            return name
+    raise TypeError(f"{type(model).__name__} is not a registered model")
 
 
 def get(name: str) -> Entry:

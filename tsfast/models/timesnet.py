@@ -5,6 +5,7 @@ from collections.abc import Callable
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from tsfast.models.base import Model
 from tsfast.models.inputs import (
     Task,
     check_mask,
@@ -21,7 +22,7 @@ from tsfast.ops.checks import check_parameters, check_positive
 from tsfast.ops.function import like_input
 
 
-class TimesNet(nn.Module):
+class TimesNet(Model):
     """Arguments and checkpoint keys are Time-Series-Library's.
 
     `forward(x, marks, mask)` takes `x` [batch, seq_len, enc_in] and returns, by task:

@@ -45,4 +45,12 @@ def _is_built(name: str) -> bool:
 
 
 def _load(name: str) -> ModuleType:
-    return import_module(f"{__name__}._{name}")
+    try:
+        return import_module(f"{__name__}._{name}")
+    except ImportError as error:
+        if "libgomp" not in str(error):
+            raise
+        raise ImportError(
+            "tsfast's extension needs the system's OpenMP library, libgomp1 on Debian "
+            f"and libgomp on Fedora ({error})"
+        ) from error

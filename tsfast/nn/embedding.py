@@ -7,14 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tsfast.data.calendar import feature_names
+from tsfast.data.calendar import TABLE_ROWS, feature_names, table_names
 from tsfast.nn.dropout import Dropout
 
 CalendarKind = Literal["timeF", "fixed", "learned"]
 
 # Checkpoints hold a table of this many positions, whatever the length in use.
 _STORED_POSITIONS = 5000
-_TABLE_ROWS = {"month": 13, "day": 32, "weekday": 7, "hour": 24, "minute": 4}
 
 
 def sinusoids(positions: int, width: int) -> Tensor:
@@ -79,11 +78,9 @@ class TableCalendar(nn.Module):
 
     def __init__(self, freq: str, d_model: int, learned: bool) -> None:
         super().__init__()
-        self.width = 5 if freq == "t" else 4
-        for name, rows in list(_TABLE_ROWS.items())[: self.width]:
-            self.add_module(
-                f"{name}_embed", (nn.Embedding if learned else FixedTable)(rows, d_model)
-            )
+        self.width, table = len(table_names(freq)), nn.Embedding if learned else FixedTable
+        for name in table_names(freq):
+            self.add_module(f"{name}_embed", table(TABLE_ROWS[name], d_model))
 
     def forward(self, marks: Tensor) -> Tensor:
         columns = zip(self.children(), marks.long().unbind(2), strict=True)

@@ -74,7 +74,9 @@ class Op:
         name = resolve(backend or requested_backend(), inputs[0], self.float64)
         if name in self.composites:
             # Composites may branch on data, so a tracer gets the registered op in their place.
-            if not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
+            # ONNX knows no such op, and its exporter refuses a branch on data by itself.
+            traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+            if not traced or (torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export()):
                 return self.composites[name](inputs, *options)
         elif name != "triton":
             inputs = [t.float() if t.dtype in _HALVES else t for t in inputs]

@@ -8,14 +8,12 @@ from torch.nn import functional as F
 
 from tsfast import native
 from tsfast.native.backends import backend, triton_kernels
+from tsfast.native.periods import NEGLIGIBLE
 from tsfast.ops import inception
 from tsfast.ops.folding import fold, unfold
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty, like_input, wanted_or_scratch
 from tsfast.ops.inception import Convolve, Layer
 from tsfast.ops.periods import select_periods
-
-NEGLIGIBLE = 2.0**-24
-"""A period with less weight is skipped: the error is under float32's rounding of that branch."""
 
 Branch = Callable[[Tensor, int], Tensor]
 """Maps some samples [batch, time, channels] and their common period to the same shape."""

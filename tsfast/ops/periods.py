@@ -8,14 +8,9 @@ from torch import Tensor
 
 from tsfast import native
 from tsfast.native.backends import numba_kernels, triton_kernels
+from tsfast.native.periods import LONGEST_MATRIX_DFT, NOISE_FLOOR
 from tsfast.ops.checks import as_count, check_input
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, at_least_float32
-
-NOISE_FLOOR = 1e-5
-"""Amplitudes under this share of a sample's peak are rounding noise, and count as zero."""
-
-# The matrix DFT beats an FFT library on short series; its cost is quadratic.
-_LONGEST_MATRIX_DFT = 1024
 
 
 def select_periods(x: Tensor, k: int, per_sample: bool = False) -> tuple[Tensor, Tensor]:
@@ -65,7 +60,7 @@ def _allocate(inputs: Tensors, k: int, per_sample: bool) -> Tensors:
 def _cpp(inputs: Tensors, outputs: Tensors, k: int, per_sample: bool) -> None:
     x, kernels, threads = inputs[0], native.kernels(), torch.get_num_threads()
     batch, length, _ = x.shape
-    if length <= _LONGEST_MATRIX_DFT:
+    if length <= LONGEST_MATRIX_DFT:
         spectrum = x.new_empty((batch, length // 2 + 1))
         kernels.amplitude_spectrum(x.contiguous(), spectrum, threads)
     else:
@@ -92,7 +87,7 @@ def _numba(inputs: Tensors, outputs: Tensors, k: int, per_sample: bool) -> None:
 
 def _triton(inputs: Tensors, outputs: Tensors, k: int, per_sample: bool) -> None:
     x, kernels = inputs[0].contiguous(), triton_kernels("periods")
-    short = x.shape[1] <= _LONGEST_MATRIX_DFT
+    short = x.shape[1] <= LONGEST_MATRIX_DFT
     spectrum = kernels.amplitude_spectrum(x) if short else _library_spectrum(x).contiguous()
     kernels.strongest_frequencies(spectrum, x.shape[1], per_sample, NOISE_FLOOR, outputs)
 

@@ -1,8 +1,8 @@
 """The one training loop."""
 
-from tsfast.data.windows import Examples
+from tsfast.data.windows import Examples, in_batches
 from tsfast.training.checkpoints import Epoch
-from tsfast.training.loop import DivergedError, Runner, in_batches, predictions, seeded, train
+from tsfast.training.loop import DivergedError, Runner, predictions, seeded, train
 from tsfast.training.settings import Settings
 
 __all__ = [

@@ -1,15 +1,17 @@
-"""Building a model only if training it will fit in memory."""
+"""Building a model only if it will fit in memory."""
 
 import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from tsfast.data.limits import check_memory
 from tsfast.data.log import logger
+from tsfast.training.checkpoints import as_tensors
 
 _BYTES_PER_PARAMETER = 24  # With its gradient, Adam's two moments, the best copy and scratch space.
 
@@ -33,6 +35,16 @@ class _WithoutMemory(TorchFunctionMode):
 def parameter_count(build: Callable[[], nn.Module]) -> int:
     with warnings.catch_warnings(action="ignore"), _WithoutMemory():
         return sum(parameter.numel() for parameter in build().parameters())
+
+
+def with_weights(build: Callable[[], nn.Module], weights: dict[str, np.ndarray]) -> nn.Module:
+    """In eval mode on the CPU, from a file whose sizes cannot be trusted."""
+    if parameter_count(build) > sum(array.size for array in weights.values()):
+        raise ValueError("its sizes do not match its weights")
+    with torch.random.fork_rng(devices=[]):
+        model = build().eval()
+    model.load_state_dict(as_tensors(weights))
+    return model
 
 
 def build_checked(build: Callable[[], nn.Module], name: str, about: str = "") -> nn.Module:

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from tqdm import tqdm
 
 from tsfast.data.model_file import FilePath
-from tsfast.data.windows import Examples, Rows, spread_evenly
+from tsfast.data.windows import Examples, Rows, in_batches, spread_evenly
 from tsfast.nn.graphs import Replayed
 from tsfast.training import distributed
 from tsfast.training.checkpoints import Epoch, Run, fingerprint
@@ -102,10 +102,6 @@ def predictions(
     predict = Runner(model.eval())
     for indices in in_batches(len(examples), batch_size):
         yield predict(examples, indices)
-
-
-def in_batches(count: int, size: int) -> Iterator[Rows]:
-    return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from tsfast.data.gaps import interpolated
 from tsfast.data.log import logger
 from tsfast.data.panel import Panel
-from tsfast.data.windows import Rows, cut
+from tsfast.data.windows import Rows, cut, seasonal_naive
 
 if TYPE_CHECKING:
     from tsfast.estimators.forecasting.forecaster import Forecaster
@@ -53,5 +53,5 @@ def _one_window(
     frame.insert(2, "cutoff", recent.last.repeat(len(frame) // len(series)))
     last_season = interpolated(cut(panel.values, ends - season, season, starts, ends), np.nan)
     frame["y"] = panel.values[rows].mT.ravel()
-    frame["seasonal naive"] = last_season[:, np.arange(horizon) % season].mT.ravel()
+    frame["seasonal naive"] = seasonal_naive(last_season, season, horizon).mT.ravel()
     return frame

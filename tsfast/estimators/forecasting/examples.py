@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tsfast.data.gaps import interpolated
-from tsfast.data.windows import Batch, Positions, Rows, cut
+from tsfast.data.sweeps import FARTHEST
+from tsfast.data.windows import Batch, Positions, Rows, cut, seasonal_naive
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +101,9 @@ class ForecastExamples:
     def batch(self, indices: Rows) -> Batch:
         at = self.locate(indices)
         # A series that was constant while its scale was taken must not outweigh all others.
-        target = ((self.truth(at) - at.centres) / at.scales).clip(-1e4, 1e4)
+        target = ((self.truth(at) - at.centres) / at.scales).clip(-FARTHEST, FARTHEST)
         return self.inputs(at), target.astype(np.float32)
 
     def seasonal_naive(self, indices: Rows, season: int) -> NDArray[np.float64]:
         recent = self.locate(indices, max(season, self.context)).context
-        return recent[:, np.arange(self.horizon) % season - season]
+        return seasonal_naive(recent, season, self.horizon)

@@ -10,17 +10,19 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from tsfast.data.covariates import Encoder
+from tsfast.data.encoding import KINDS
 from tsfast.data.frames import in_library, library_of
+from tsfast.data.intervals import Calibration, checked_levels, volatility
 from tsfast.data.limits import check_memory
 from tsfast.data.log import counted, listed, logger
 from tsfast.data.model_file import FilePath
 from tsfast.data.panel import Panel, as_panel
-from tsfast.data.seasons import levels_and_scales, season_of
+from tsfast.data.seasons import season_of
+from tsfast.data.statistics import levels_and_scales
 from tsfast.data.steps import Step
 from tsfast.data.windows import Positions, Rows, Subset, spread_evenly
 from tsfast.estimators.forecasting.backtest import backtest
 from tsfast.estimators.forecasting.examples import ForecastExamples, History
-from tsfast.estimators.forecasting.intervals import Calibration, checked_levels, volatility
 from tsfast.estimators.forecasting.recent import Recent
 from tsfast.estimators.neural import NeuralEstimator
 from tsfast.nn.covariates import WithCovariates
@@ -38,7 +40,6 @@ _SHORTEST_CONTEXT = 4
 _POINTS_PER_STEP = 100
 _VALIDATION_SHARE = 0.1
 _MOST_VALIDATED, _MOST_CALIBRATED = 1000, 4000
-_KINDS = ("past", "future", "static")
 
 
 class Forecaster(NeuralEstimator):
@@ -140,7 +141,7 @@ class Forecaster(NeuralEstimator):
         return plot_forecast(recent.observed(MOST_PANELS), frame, self.column_, levels)
 
     def _covariates(self) -> dict[str, list[Hashable]]:
-        given = {kind: getattr(self, f"{kind}_covariates") for kind in _KINDS}
+        given = {kind: getattr(self, f"{kind}_covariates") for kind in KINDS}
         return {
             k: [names] if isinstance(names, str) else list(names or ())
             for k, names in given.items()
@@ -204,7 +205,7 @@ class Forecaster(NeuralEstimator):
     def _history(self, panel: Panel, splits: Rows) -> History:
         frame, names = panel.source.frame, self._covariates()
         rows = {"past": frame, "future": frame, "static": frame.iloc[panel.starts]}
-        self.encoders_ = {kind: Encoder.fit(rows[kind], names[kind]) for kind in _KINDS}
+        self.encoders_ = {kind: Encoder.fit(rows[kind], names[kind]) for kind in KINDS}
         taken = {name for encoder in self.encoders_.values() for name in encoder.columns}
         if twice := taken.intersection(panel.channels):
             raise ValueError(f"{listed(twice)} cannot be both a covariate and a column to forecast")
@@ -214,7 +215,7 @@ class Forecaster(NeuralEstimator):
         width = self.encoders_["past"].width + self.encoders_["future"].width
         check_memory(8 * width * len(frame), "the covariates", "use fewer, or fewer categories")
         levels, scales = levels_and_scales(panel.values, panel.starts, splits, self.season_length_)
-        covariates = [self.encoders_[kind].transform(rows[kind]) for kind in _KINDS]
+        covariates = [self.encoders_[kind].transform(rows[kind]) for kind in KINDS]
         return History(
             panel.values, covariates[0], covariates[1], covariates[2], panel.starts, levels, scales
         )
@@ -223,7 +224,7 @@ class Forecaster(NeuralEstimator):
         return len(self.channels_) if self.jointly_ else 1
 
     def _wrap(self, backbone: nn.Module) -> nn.Module:
-        past, future, static = (self.encoders_[kind].width for kind in _KINDS)
+        past, future, static = (self.encoders_[kind].width for kind in KINDS)
         if not (past or future or static):
             return backbone
         return WithCovariates(backbone, self._targets(), self.horizon_, future, static)
@@ -238,7 +239,9 @@ class Forecaster(NeuralEstimator):
             at = held.locate(numbers[batch])
             truth = held.truth(at)
             error = abs(at.centres + at.scales * runner.predict(held.inputs(at)) - truth)
-            errors.append((error / volatility(at, self.season_length_)).transpose(0, 2, 1))
+            errors.append(
+                (error / volatility(at.context, at.scales, self.season_length_)).transpose(0, 2, 1)
+            )
             ours.append(error / at.scales)
             naive.append(
                 abs(held.seasonal_naive(numbers[batch], self.season_length_) - truth) / at.scales
@@ -292,7 +295,7 @@ class Forecaster(NeuralEstimator):
         for batch in self._in_batches(len(examples), "forecasting"):
             at = examples.locate(batch)
             points[batch] = at.centres + at.scales * runner.predict(examples.inputs(at))
-            spread[batch] = volatility(at, self.season_length_) if levels else 0
+            spread[batch] = volatility(at.context, at.scales, self.season_length_) if levels else 0
         points += 0 * recent.levels.reshape(spread.shape)  # NaN for a series that has no value.
         columns = {self.column_: points}
         for side, sign, order in (("lo", -1, levels[::-1]), ("hi", 1, levels)):
@@ -313,7 +316,7 @@ class Forecaster(NeuralEstimator):
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.step_, self.horizon_ = Step(**state["step"]), state["model_args_"]["pred_len"]
-        self.encoders_ = {kind: Encoder(state["encoders"][kind]) for kind in _KINDS}
+        self.encoders_ = {kind: Encoder(state["encoders"][kind]) for kind in KINDS}
         self.calibration_, self.library_ = Calibration(**state["calibration"]), state["library_"]
         self.recent_ = Recent.from_state(state["recent"], self.step_)
         super()._restore(state)

@@ -6,18 +6,15 @@ from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.isotonic import isotonic_regression
-
-from tsfast.estimators.forecasting.examples import Located
 
 _SHARES = np.linspace(0, 1, 1001)
 
 
-def volatility(at: Located, season: int) -> NDArray[np.float64]:
+def volatility(context: NDArray, scales: NDArray, season: int) -> NDArray[np.float64]:
     """[example, 1, channel]: how much each context moves, which sets the width of its intervals."""
-    lag = season if 4 * season <= 3 * at.context.shape[1] else 1
-    changes = abs(at.context[:, lag:] - at.context[:, :-lag])
-    return changes.sum(1, keepdims=True) / max(changes.shape[1], 1) + at.scales / 4
+    lag = season if 4 * season <= 3 * context.shape[1] else 1
+    changes = abs(context[:, lag:] - context[:, :-lag])
+    return changes.sum(1, keepdims=True) / max(changes.shape[1], 1) + scales / 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +30,8 @@ class Calibration:
 
         The steps are pooled, since a short series has few errors at any one of them.
         """
+        from sklearn.isotonic import isotonic_regression  # The runtime does without it.
+
         counts = np.count_nonzero(~np.isnan(errors), axis=0)
         steps = np.flatnonzero(counts)
         # Mean roots, which one wild series cannot sway as it would the mean.
