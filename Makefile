@@ -62,7 +62,7 @@ sanitize: .venv/built
 		$(BIN)/python -m pytest -o "pythonpath=build/sanitize/lib ." --capture=sys -m sanitize
 
 # OpenVINO sends no usage statistics when CI is set.
-bench: .venv/built .venv-peers/installed
+bench: .venv/built .venv-peers/installed .venv-gluonts/installed
 	mkdir -p out
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE CI=true \
 		$(PEERS)/python -m pytest $(SUITES) --benchmark-quiet --benchmark-json out/bench.json
@@ -83,4 +83,9 @@ clean:
 .venv-peers/installed: requirements-dev.txt bench/requirements.txt
 	$(PYTHON) -m venv .venv-peers
 	$(PEERS)/pip install -q -r requirements-dev.txt -r bench/requirements.txt
+	touch $@
+
+.venv-gluonts/installed: bench/requirements-gluonts.txt
+	$(PYTHON) -m venv .venv-gluonts
+	.venv-gluonts/bin/pip install -q -r $<
 	touch $@

@@ -56,6 +56,7 @@ void launch(int threads, Kernel kernel) {
   kernel();
 }
 
+void bind_deepar(py::module_& module);
 void bind_forest(py::module_& module);
 void bind_layers(py::module_& module);
 void bind_moderntcn(py::module_& module);

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "core/simd.h"
+#include "core/elementary.h"
 
 namespace tsfast {
 namespace detail {
@@ -13,7 +13,6 @@ namespace detail {
 
 // Beyond this the normal tail is under 2e-9.
 constexpr float kTailLimit = 5.9f;
-constexpr float kRounder = 12582912.0f;  // Adding 1.5 * 2^23 leaves round(x) in the low bits.
 
 // normal_tail(a, tail, slope) gives P(Z > a) and, with Slope, the GELU's derivative at -a.
 #if defined(__AVX512F__)
@@ -72,9 +71,7 @@ TSFAST_INLINE void normal_tail(const Vec (&a)[N], Vec (&tail)[N], Vec (&slope)[N
 
 #else
 
-// Minimax polynomials, highest power first: 2^x on [-0.5, 0.5], and log2 P(Z > x) up to the limit.
-constexpr float kExp2[] = {1.326474226e-03f, 9.671517976e-03f, 5.550733757e-02f,
-                           2.402224200e-01f, 6.931469776e-01f, 1.0f};
+// Minimax for log2 P(Z > x) up to the limit, highest power first.
 constexpr float kLogTail[] = {
     6.467275423e-06f,  -3.618327891e-05f, -4.794681747e-04f, 7.477550964e-03f,
     -5.275293955e-02f, -4.591362601e-01f, -1.151111663e+00f, -1.0f};

@@ -11,6 +11,8 @@
 #include <random>
 
 #include "core/transpose.h"
+#include "deepar/densities.h"
+#include "deepar/sampling.h"
 #include "forest/grow.h"
 #include "forest/predict.h"
 #include "layers/contexts.h"
@@ -218,6 +220,46 @@ void layers(Index batch, Index length, Index channels) {
   report("small layers");
 }
 
+void deepar(Index batch, Index paths) {
+  const Index steps = 9, reach = 3, width = 5, hidden = 7, size = batch * steps * hidden;
+  const auto parameters = [&](Index inputs, float* (*make)(Index)) {
+    return LstmParameters{
+        make(4 * hidden * inputs), make(4 * hidden * hidden), {make(4 * hidden), make(4 * hidden)}};
+  };
+  const Lstm layer{batch,
+                   steps,
+                   width,
+                   hidden,
+                   input(batch * steps * width),
+                   {parameters(width, parameter), parameters(hidden, parameter)},
+                   {Dropout(0.2, 3)}};
+  const Scratch<float> tape((batch + kTapeSamples) * 2 * (steps + 1) * 6 * hidden);
+  lstm(layer, output(size), tape.get());
+  float* of_x = output(batch * steps * width);
+  lstm_backward(layer, tape.get(), input(size), of_x,
+                {parameters(width, output), parameters(hidden, output)});
+
+  float* values = input(batch * (reach + steps));
+  for (Index at = 0; at < batch * (reach + steps); ++at)
+    if (at % (reach + steps) >= 8 - at / (reach + steps) % 2) values[at] = NAN;
+  const std::vector<Index> seeds(batch, Index{5} << 31);
+  for (Likelihood likelihood : {Likelihood::kStudentT, Likelihood::kNegativeBinomial}) {
+    const Autoregression model{hidden,
+                               width - 2,
+                               {1, 3},
+                               layer.layers,
+                               parameter(3 * hidden),
+                               parameter(3),
+                               likelihood,
+                               {1e-3f, 1e-6f, 1e-9f}};
+    float *positive = input(3 * size, 2, 3), *losses = output(size);
+    negative_log_densities(likelihood, size, positive, positive, losses, output(3 * size));
+    sample_paths(model, {batch, reach, steps, values, layer.x, input(batch, 1, 3), seeds.data()}, 4,
+                 paths, output(batch * 4 * paths));
+  }
+  report("deepar");
+}
+
 void forest() {
   const Index rows = 301, length = 23, classes = 3, trees = 5;
   const float* values = input(rows * length);
@@ -276,6 +318,7 @@ int main(int count, char** arguments) {
     timesnet(1, 29, 3, 5), timesnet(5, 192, 18, 35);
     moderntcn({1, 3, 5, 43}), moderntcn({6, 7, 19, 21});
     layers(1, 17, 1), layers(5, 131, 22);
+    deepar(19, 1), deepar(3, 37);
     forest();
   }
   return failures > 0;

@@ -39,7 +39,7 @@ def forecaster(model="moderntcn", **options):
     return Forecaster(model, 12, model_args=SMALL.get(model), **settings).set_params(**options)
 
 
-@pytest.fixture(scope="module", params=tsfast.models.names())
+@pytest.fixture(scope="module", params=tsfast.models.names("forecast"))
 def fitted(request):
     return forecaster(request.param).fit(signal(600))
 
@@ -176,7 +176,7 @@ def test_a_seed_repeats_the_fit_and_leaves_the_generator_alone():
     assert torch.equal(torch.get_rng_state(), state)
 
 
-@pytest.mark.parametrize("model", tsfast.models.names())
+@pytest.mark.parametrize("model", tsfast.models.names("forecast"))
 def test_the_shortest_data_that_the_error_asks_for_is_enough(model):
     with pytest.raises(ValueError, match=r"has 27 rows.*needs at least 28"):
         forecaster(model).fit(signal(27))

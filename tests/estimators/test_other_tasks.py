@@ -11,12 +11,17 @@ import tsfast
 from tests.estimators.test_forecaster import SMALL, panel
 from tests.folders import shared
 from tsfast import AnomalyDetector, Classifier, Imputer
+from tsfast.data.gaps import RULES
 
-each_model = pytest.mark.parametrize("model", tsfast.models.names())
+
+def each_model(task):
+    return pytest.mark.parametrize(
+        "model", [n for n in tsfast.models.names(task) if n not in RULES]
+    )
 
 
 def small(Estimator, model="moderntcn", **options):
-    return Estimator(model, max_epochs=4, model_args=SMALL[model], random_state=0).set_params(
+    return Estimator(model, max_epochs=4, model_args=SMALL.get(model), random_state=0).set_params(
         **options
     )
 
@@ -37,7 +42,7 @@ def waves(rows, seed=0):
     )
 
 
-@each_model
+@each_model("impute")
 def test_gaps_are_filled_better_than_by_lines_and_nothing_else_changes(model, tmp_path):
     truth = waves(1500).assign(note="x", count=3)
     gappy = truth.copy()
@@ -54,6 +59,17 @@ def test_gaps_are_filled_better_than_by_lines_and_nothing_else_changes(model, tm
         reloaded(imputer, tmp_path).transform(shuffled), filled, check_exact=True
     )
     assert len(imputer.plot(gappy).axes) == 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_gap_bends_as_another_channel_does():
+    random = np.random.default_rng(0)
+    walk = random.normal(size=1000).cumsum()
+    truth = pd.DataFrame({"a": walk, "b": 5 - 2 * walk + random.normal(0, 0.05, 1000)})
+    gappy = truth.assign(b=truth["b"].mask(np.arange(1000) % 50 > 44))
+    filled = small(Imputer, learning_rate=1e-2).fit_transform(gappy)
+    errors = [(guess - truth)["b"].abs().mean() for guess in (filled, gappy.interpolate())]
+    assert errors[0] < 0.4 * errors[1]
 
 
 @pytest.mark.parametrize("rows", [1, 5, 97, 1001])
@@ -79,7 +95,7 @@ def test_panels_series_files_and_polars(tmp_path):
     assert small(Imputer, max_epochs=1).fit_transform(column).dropna().dtypes == np.float32
 
 
-@each_model
+@each_model("detect")
 def test_anomalies_stand_out_and_false_alarms_are_as_asked(model, tmp_path):
     detector = small(AnomalyDetector, model, false_alarm_rate=0.02).fit(waves(2000))
     new = waves(2000, seed=1)
@@ -122,7 +138,7 @@ def gestures(count, seed):
     return samples, np.array(["up", "down"] * (count // 2))
 
 
-@each_model
+@each_model("classify")
 def test_string_labels_channels_gaps_and_unequal_lengths(model, tmp_path):
     classifier, (new, truth) = small(Classifier, model).fit(*gestures(80, 0)), gestures(60, 1)
     probabilities = classifier.predict_proba(new)

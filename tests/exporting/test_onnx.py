@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import tsfast
 from tests.models import test_moderntcn, test_timesnet
-from tests.models.test_contract import SMALL, windows
+from tests.models.test_contract import ON_WINDOWS, SMALL, windows
 from tests.runtime.cases import (
     HORIZON,
     LENGTH,
@@ -57,7 +57,7 @@ def test_trained_timesnet_finds_each_windows_periods_with_standard_operators(tmp
     assert tsfast.__path__[0].encode() not in model.SerializeToString()
 
 
-@pytest.mark.parametrize("name", tsfast.models.names())
+@pytest.mark.parametrize("name", ON_WINDOWS)
 @torch.no_grad()
 def test_every_model_is_exported_or_refused_by_name(tmp_path, name):
     entry = tsfast.models.get(name)

@@ -1,19 +1,30 @@
 """What holds for every registered model and task."""
 
 import copy
+from functools import partial
 
 import pytest
 import torch
 
-from tests.models import test_moderntcn, test_timesnet
+from tests.models import test_moderntcn, test_timesnet, test_transimputenet
 from tests.support import assert_close, run_python, sines
 from tsfast import models
+from tsfast.data.gaps import RULES
 
-SMALL = {"timesnet": test_timesnet.small, "moderntcn": test_moderntcn.small}
+SMALL = {
+    "timesnet": test_timesnet.small,
+    "moderntcn": test_moderntcn.small,
+    "transimputenet": test_transimputenet.small,
+}
+SMALL |= {name: partial(models.get(name).build, seq_len=24, enc_in=3) for name in RULES}
 
-every_model = pytest.mark.parametrize("name", models.names())
+# A model that draws paths has other inputs, and tests of its own.
+ON_WINDOWS = [name for name in models.names() if not models.get(name).draws_paths]
+LEARNT = [name for name in ON_WINDOWS if name not in RULES]
+
+every_model = pytest.mark.parametrize("name", LEARNT)
 every_task = pytest.mark.parametrize(
-    ("name", "task"), [(name, task) for name in models.names() for task in models.get(name).tasks]
+    ("name", "task"), [(name, task) for name in LEARNT for task in models.get(name).tasks]
 )
 
 
@@ -73,7 +84,7 @@ def test_other_precisions(name, task, dtype):
     assert all(parameter.grad.dtype == dtype for parameter in model.parameters())
 
 
-@every_model
+@pytest.mark.parametrize("name", models.names("impute"))
 def test_imputation_never_reads_a_missing_cell(name):
     model, x = SMALL[name]("impute"), torch.randn(2, 24, 3)
     mask = torch.rand(2, 24, 3) > 0.3
@@ -136,7 +147,7 @@ def test_autocast_trains(each_backend_once, name):
 def train_in_parallel(rank, folder):
     torch.set_num_threads(1)
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", world_size=2, rank=rank)
-    for name in models.names():
+    for name in LEARNT:
         torch.manual_seed(0)
         alone = SMALL[name](dropout=0.0).train()
         model = torch.nn.parallel.DistributedDataParallel(copy.deepcopy(alone))

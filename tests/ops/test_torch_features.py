@@ -49,6 +49,8 @@ def op_cases():
         "depthwise_branches": ([x, torch.randn(20, 1, 4), torch.randn(20, 1, 3)],),
         "feed_forward": ([tcn[0], *tcn[9:13], torch.arange(2)], 2, [0.2, 0.3]),
         "wide_linear": ([x[0], torch.randn(5, 3), torch.randn(5)],),
+        "lstm": ([x, torch.arange(1), *map(torch.randn, [(8, 3), (8, 2), 8, 8])], 0.0),
+        "negative_log_density": ([torch.rand(20, 3) + 2, x[0, :, 0]], "student-t"),
         "standardise": ([x], 1e-5),
         "embed_patches": ([image[0], torch.randn(6, 3), *torch.randn(3, 6).unbind()], 2, 1e-5),
         "tcn_block": (tcn, [1, 2, 1, 2, 2, 4, 4], [1e-5] * 3, [0.2] * 4, True),

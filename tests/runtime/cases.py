@@ -54,8 +54,10 @@ def fitted(kind, model):
         labels = np.array(["low", "mid", "top"])[y]
         return tsfast.Classifier(model, **options).fit(100 + x.reshape(30, LENGTH, 2), labels)
     options["input_size"] = LENGTH
-    if kind == "imputer":
-        return tsfast.Imputer(model, **options).fit(table(200))
+    if kind.endswith("imputer"):
+        return tsfast.Imputer(model, from_interpolation=kind == "imputer", **options).fit(
+            table(200)
+        )
     if kind == "detector":
         return tsfast.AnomalyDetector(model, **options).fit(table(200))
     if kind == "panel detector":

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tsfast
+from tests.estimators.test_deepar_forecaster import shops
 from tests.models import test_moderntcn, test_timesnet
 from tests.runtime.cases import LENGTH, fitted, gappy_windows, in_runtime
 from tests.series import noisy_waves
@@ -14,6 +15,7 @@ SAVERS = {
     "moderntcn module": lambda path: tsfast.save(test_moderntcn.small(), path),
     "two stages": lambda path: tsfast.save(test_moderntcn.small("detect", num_blocks=[1, 1]), path),
     "covariates": lambda path: fitted("covariates", "moderntcn").save(path),
+    "deepar": lambda path: shops()[1].save(path),
     "imputer": lambda path: fitted("imputer", "moderntcn").save(path),
     "detector": lambda path: fitted("detector", "timesnet").save(path),
     "classifier": lambda path: fitted("classifier", "timesnet").save(path),
@@ -77,7 +79,7 @@ def places(holder):
 
 def mutated(value, random):
     options = [None, 0, -1, 1, 3, 2**31, 2**70, 1.5, "x", [], True]
-    if isinstance(value, np.ndarray) and value.size and value.ndim:
+    if isinstance(value, np.ndarray) and value.size and value.ndim and value.dtype.kind in "iuf":
         changed = value.copy()
         changed.flat[random.integers(value.size)] = np.array(random.choice([-1, 99, 2**30])).astype(
             value.dtype

@@ -79,6 +79,13 @@ def test_imputation_and_scores_at_any_length(tmp_path, model, length):
     assert runtime.predict(x[:0]).shape == (0, length)
 
 
+def test_an_imputer_that_stands_alone(tmp_path):
+    imputer, x = fitted("lone imputer", "moderntcn"), gappy_windows()
+    found = in_runtime(imputer, tmp_path).predict(x)
+    again = tsfast.load(tmp_path / "model.safetensors")
+    assert_alike(found, [again.transform(as_table(window)) for window in x])
+
+
 def test_a_detector_knows_its_series(tmp_path):
     detector = fitted("panel detector", "moderntcn")
     frame = shops(20, seed=1).replace({"unique_id": {"c": "new"}})

@@ -11,10 +11,10 @@ import tsfast
 from tests.estimators.test_forecaster import forecaster, signal
 from tests.folders import ROOT
 from tests.support import assert_close, run_python
-from tsfast.estimators.forecasting import forecaster as module
+from tsfast.estimators.forecasting import point as module
 
 
-@pytest.mark.parametrize("model", tsfast.models.names())
+@pytest.mark.parametrize("model", tsfast.models.names("forecast"))
 def test_a_killed_run_resumes_to_the_same_result(model, tmp_path):
     path = tmp_path / "run"
     killed = run_python(f"""
@@ -33,7 +33,8 @@ forecaster({model!r}, max_epochs=4, checkpoint={str(path)!r}).fit(data(200))
     # Another seed, so that only resuming can give the same weights.
     resumed = forecaster(model, max_epochs=4, checkpoint=path, random_state=5).fit(signal(200))
     whole = forecaster(model, max_epochs=4).fit(signal(200))
-    np.testing.assert_equal(resumed._fitted_state(), whole._fitted_state())
+    np.testing.assert_equal(resumed._fitted_state()["weights"], whole._fitted_state()["weights"])
+    assert resumed.history_ == whole.history_
     assert not path.exists()
 
 

@@ -11,7 +11,8 @@ import click
 
 from tsfast.cli.options import READING
 
-_WRITTEN = ("output", "plot", "save", "checkpoint")
+_FIGURES = ("plot", "calibration")
+_WRITTEN = ("output", *_FIGURES, "save", "checkpoint")
 
 
 class Command:
@@ -21,8 +22,8 @@ class Command:
         given = {name: value for name, value in options.items() if value not in (None, ())}
         paths = {name: value for name, value in given.items() if isinstance(value, Path)}
         _check_outputs(paths)
-        if "plot" in paths:
-            _check_plot_format(paths["plot"])
+        for name in paths.keys() & _FIGURES:
+            _check_plot_format(name, paths[name])
         self.reading = {name: given.pop(name) for name in READING if name in given}
         self.paths = {name: given.pop(name) for name in paths if name != "checkpoint"}
         self.arguments = given
@@ -60,7 +61,9 @@ class Command:
             fitted.save(self.paths["save"])
         return fitted
 
-    def finish(self, table: Any, figure: Callable[[], Any] | None = None) -> None:
+    def finish(
+        self, table: Any, plot: Callable[[], Any] | None = None, **more: Callable[[], Any]
+    ) -> None:
         from tsfast.data.atomic import replacing
         from tsfast.data.writing import write_csv
 
@@ -71,9 +74,10 @@ class Command:
                 write_csv(table, path)
         else:
             write_csv(table, sys.stdout)
-        if "plot" in self.paths and figure:
-            with replacing(self.paths["plot"]) as path:
-                figure().savefig(path, dpi=120)
+        for name, figure in {"plot": plot, **more}.items():
+            if name in self.paths and figure:
+                with replacing(self.paths[name]) as path:
+                    figure().savefig(path, dpi=120)
         if written := [str(self.paths[name]) for name in _WRITTEN if name in self.paths]:
             click.echo(f"wrote {' and '.join(written)}", err=True)
 
@@ -96,8 +100,10 @@ def _check_outputs(paths: dict[str, Path]) -> None:
         taken[f"--{option}"] = path
 
 
-def _check_plot_format(path: Path) -> None:
-    from tsfast.estimators.plots import Figure
+def _check_plot_format(option: str, path: Path) -> None:
+    from tsfast.data.figures import Figure
 
     if path.suffix[1:].lower() not in Figure().canvas.get_supported_filetypes():
-        raise ValueError(f"--plot {path} must end in an image format, such as .png, .svg or .pdf")
+        raise ValueError(
+            f"--{option} {path} must end in an image format, such as .png, .svg or .pdf"
+        )

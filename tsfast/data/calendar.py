@@ -48,12 +48,28 @@ _BY_FREQUENCY = {
     "m": ("month",),
     "a": ("month",),
 }
+# Each code serves steps shorter than this many seconds.
+_LONGEST_STEP = {"s": 60, "t": 3600, "h": 86_400, "d": 7 * 86_400, "w": 28 * 86_400}
 
 
 def feature_names(freq: str) -> tuple[str, ...]:
     if freq not in _BY_FREQUENCY:
         raise ValueError(f"freq must be one of {', '.join(_BY_FREQUENCY)}, not {freq!r}")
     return _BY_FREQUENCY[freq]
+
+
+def frequency_code(seconds: float) -> str:
+    """The `freq` that suits a step of this length."""
+    return next((code for code, longest in _LONGEST_STEP.items() if seconds < longest), "m")
+
+
+def times_around(times: Times, moves: NDArray[np.int64], unit: str, size: int) -> Times:
+    """[time, move], by the clock and as finely as the calendar features of such a step need."""
+    if unit == "business day":
+        return np.busday_offset(times.astype("M8[D]")[:, None], moves * size, "backward")
+    if unit == "ns":
+        return times.astype("M8[us]")[:, None] + (moves * size // 1000).astype("m8[us]")
+    return times.astype("M8[M]" if unit == "month" else "M8[D]")[:, None] + moves * size
 
 
 def table_names(freq: str) -> list[str]:

@@ -18,7 +18,7 @@ class Encoder:
     columns: dict[Hashable, Rule]
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, names: Sequence[Hashable]) -> "Encoder":
+    def fit(cls, frame: pd.DataFrame, names: Sequence[Hashable], coded: bool = False) -> "Encoder":
         columns: dict[Hashable, Rule] = {}
         for name in find_columns(list(names), frame, "a covariate"):
             column = frame[name].dropna()
@@ -29,6 +29,8 @@ class Encoder:
                     if len(column)
                     else {"mean": 0.0, "scale": 1.0}
                 )
+            elif coded:
+                columns[name] = {"categories": sorted(map(str, column.unique())), "coded": True}
             elif column.nunique() <= _MOST_CATEGORIES:
                 columns[name] = {"categories": sorted(map(str, column.unique()))}
             else:

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 Rule = dict[str, Any]
-"""A covariate's `mean` and `scale`, or its `categories`."""
+"""A covariate's `mean` and `scale`, or its `categories`, which if `coded` are given by number."""
 
 KINDS = ("past", "future", "static")
 
 
 def width_of(rule: Rule) -> int:
-    return len(rule["categories"]) if "categories" in rule else 1
+    return len(rule["categories"]) if "categories" in rule and not rule.get("coded") else 1
 
 
 def encode(name: Hashable, rule: Rule, values: NDArray) -> NDArray[np.float32]:
@@ -22,7 +22,7 @@ def encode(name: Hashable, rule: Rule, values: NDArray) -> NDArray[np.float32]:
         scaled = (finite_numbers(name, values) - rule["mean"]) / rule["scale"]
         return scaled[..., None].astype(np.float32)
     codes = places_of(map(str, values.flat), rule["categories"]).reshape(*values.shape, 1)
-    return (codes == np.arange(width_of(rule))).astype(np.float32)
+    return (codes if rule.get("coded") else codes == np.arange(width_of(rule))).astype(np.float32)
 
 
 def places_of(items: Iterable[Hashable], known: Iterable[Hashable]) -> NDArray[np.int64]:

@@ -38,3 +38,13 @@ def interpolated(values: NDArray, fallback: Any) -> NDArray:
     return np.where(missing, np.where(np.isnan(lines), fallback, lines), values).astype(
         values.dtype, copy=False
     )
+
+
+def carried_forward(values: NDArray, fallback: Any) -> NDArray:
+    """With the last value across gaps, and the first one before it."""
+    last = np.take_along_axis(values, nearest_known(values)[0], -2)
+    return np.where(np.isnan(last), fallback, last)
+
+
+RULES = {"last_value": carried_forward, "linear_interpolation": interpolated}
+"""The imputers that learn nothing, by their names among the models."""

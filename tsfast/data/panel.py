@@ -1,6 +1,7 @@
 """Whatever a user passes, as regular series laid end to end."""
 
 import os
+import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -154,7 +155,9 @@ def _tidied(frame: pd.DataFrame) -> Tidy:
         series_in="columns" if known else None,
         freq=None if known.get("gaps", True) else False,
     )
-    result = tidy(frame, job)
+    # Copying a wide frame to please pandas would cost more than inserting its times does.
+    with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
+        result = tidy(frame, job)
     if job.notes:
         logger.info("; ".join([result.describe(), *job.notes]))
     return result

@@ -42,6 +42,11 @@ def levels_and_scales(
     return levels, scales
 
 
+def mean_sizes(values: NDArray[np.float64], starts: Rows, ends: Rows) -> NDArray[np.float64]:
+    """[series, channel]: the mean magnitude, or NaN."""
+    return np.concatenate([mean_of_known(abs(s)) for _, s in _each_stretch(values, starts, ends)])
+
+
 def _each_stretch(values: NDArray, starts: Rows, ends: Rows) -> Iterator[tuple[slice, NDArray]]:
     """Some series at a time, as [series, time, channel] padded with NaN, in bounded memory."""
     first, lengths = 0, np.maximum(ends - starts, 1)

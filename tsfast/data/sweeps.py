@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tsfast.data.gaps import interpolated, mean_of_known, nearest_known
+from tsfast.data.gaps import RULES, interpolated, mean_of_known, nearest_known
 from tsfast.data.statistics import levels_and_scales
 from tsfast.data.windows import Positions, Rows, cut
 
@@ -101,8 +101,12 @@ def imputer_inputs(x: NDArray[np.float32]) -> Inputs:
     return {"x": x, "line": interpolated(x, 0), "distance": distance.astype(np.float32)}
 
 
-def filled(data: EndToEnd, sweep: Sweep, levels: NDArray[np.float64]) -> NDArray[np.float64]:
+def filled(
+    data: EndToEnd, model: str, sweep: Sweep, levels: NDArray[np.float64]
+) -> NDArray[np.float64]:
     """A channel of which a series has no value takes its item of `levels`."""
+    if model in RULES:
+        return _by_rule(data.values.copy(), data, RULES[model], levels)
     _, scales = levels_and_scales(data.values, data.starts, data.ends)
     estimates = sweep.over(data, scales, imputer_inputs, gaps_only=True)
     # An amount that is never negative stays so.
@@ -111,10 +115,14 @@ def filled(data: EndToEnd, sweep: Sweep, levels: NDArray[np.float64]) -> NDArray
         np.isnan(data.values), np.maximum(estimates, _per_row(floors, data)), data.values
     )
     # What is left lies further from any value than a window reaches.
-    left = np.flatnonzero(np.isnan(values).any(1))
-    for series in set(data.ends.searchsorted(left, "right").tolist()):
+    return _by_rule(values, data, interpolated, levels)
+
+
+def _by_rule(values: NDArray, data: EndToEnd, rule: Callable, levels: NDArray) -> NDArray:
+    gaps = np.flatnonzero(np.isnan(values).any(1))
+    for series in set(data.ends.searchsorted(gaps, "right").tolist()):
         rows = slice(data.starts[series], data.ends[series])
-        values[rows] = interpolated(values[rows], levels)
+        values[rows] = rule(values[rows], levels)
     return values
 
 

@@ -66,6 +66,18 @@ def in_batches(count: int, size: int) -> Iterator[Rows]:
     return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
 
 
+def cut_in_bulk(examples: Examples, order: Rows) -> Iterator[Batch]:
+    """The batch of each row of `order`. Small ones are cut together, which spares NumPy calls."""
+    first, together, size = 0, 1, order.shape[1]
+    while first < len(order):
+        rows = order[first : first + together]
+        inputs, target = examples.batch(rows.ravel())
+        for part in (slice(at, at + size) for at in range(0, rows.size, size)):
+            yield {name: array[part] for name, array in inputs.items()}, target[part]
+        cells = target.size + sum(array.size for array in inputs.values())
+        first, together = first + len(rows), max(1, _CELLS_PER_BATCH * len(rows) // cells)
+
+
 def windows_at_once(length: int, channels: int) -> int:
     """How many to predict in one call, so that memory stays bounded."""
     return max(1, min(1024, _CELLS_PER_BATCH // (length * channels)))

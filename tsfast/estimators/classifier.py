@@ -78,7 +78,7 @@ class Classifier(ClassifierMixin, NeuralEstimator):
             training, validation = examples.split(self.random_state or 0)
             sizes = {"seq_len": x.shape[1], "enc_in": x.shape[2], "num_class": len(self.classes_)}
             about = f"{len(x):,} series in {len(self.classes_)} classes"
-            self._train(sizes, training, validation, F.cross_entropy, about)
+            self._train(sizes | self._arguments(), training, validation, F.cross_entropy, about)
             self._report(examples.inputs["x"][validation.numbers], codes[validation.numbers])
         return self
 

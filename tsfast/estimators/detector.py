@@ -81,7 +81,11 @@ class AnomalyDetector(Reconstructor):
             validation = Subset(spoilt, spread_evenly(len(spoilt), _MOST_VALIDATED))
             about = f"{counted(len(self.channels_), 'channel')}, {self.input_size_} steps at a time"
             self._train(
-                self._sizes(), SpoiltWindows(training, _disturb), validation, squared_error, about
+                self._model_arguments(),
+                SpoiltWindows(training, _disturb),
+                validation,
+                squared_error,
+                about,
             )
             self._calibrate(
                 panel, np.arange(len(panel.values)) >= held.starts.repeat(panel.lengths)

@@ -9,25 +9,29 @@ from numpy.typing import NDArray
 from torch import nn
 
 from tsfast.data.frames import in_library, library_of
+from tsfast.data.gaps import RULES
 from tsfast.data.log import counted, logger
 from tsfast.data.model_file import FilePath
 from tsfast.data.panel import Panel, as_frame, as_panel
 from tsfast.data.sweeps import filled, imputer_inputs
 from tsfast.data.windows import Batch, Subset, spread_evenly
 from tsfast.estimators.reconstruction import Reconstructor, SpoiltWindows, random_blocks
-from tsfast.nn.interpolation import FromInterpolation
+from tsfast.nn.interpolation import FromInterpolation, FromNothing
 from tsfast.nn.losses import absolute_error
 from tsfast.training import Runner, Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_VALIDATED = 256
+_MOST_VALIDATED, _CELLS_PER_WINDOW = 256, 3000
 
 
 class Imputer(Reconstructor):
     """Fills the gaps in `columns`, by default all that hold numbers, from their past, their future
-    and each other. Observed cells come back bit for bit."""
+    and each other. Observed cells come back bit for bit.
+
+    Without `from_interpolation`, the model stands alone, as in its paper.
+    """
 
     _task = "impute"
     _settings = Settings(steps_per_epoch=150, decay=0.7, full_rate_epochs=3)
@@ -39,6 +43,7 @@ class Imputer(Reconstructor):
         model: str = "moderntcn",
         *,
         columns: Sequence[Hashable] | None = None,
+        from_interpolation: bool = True,
         input_size: int | None = None,
         max_epochs: int = 10,
         learning_rate: float = 3e-3,
@@ -57,12 +62,13 @@ class Imputer(Reconstructor):
         """Learns to restore cells that it hides. `data` is a path, a frame or an array."""
         self._entry()
         with self._refitting():
+            self.from_interpolation_ = bool(self.from_interpolation) and self.model not in RULES
             training, held = (
                 SpoiltWindows(w, _hide) for w in self._split(as_panel(data, self.columns))
             )
             validation = Subset(held, spread_evenly(len(held), _MOST_VALIDATED))
             about = f"{counted(len(self.channels_), 'channel')}, {self.input_size_} steps at a time"
-            self._train(self._sizes(), training, validation, absolute_error, about)
+            self._train(self._model_arguments(), training, validation, absolute_error, about)
             self._report(validation)
         return self
 
@@ -103,23 +109,42 @@ class Imputer(Reconstructor):
         return plot_imputation(panel, self._filled(panel), 3 * self.input_size_)
 
     def _wrap(self, backbone: nn.Module) -> nn.Module:
-        return FromInterpolation(backbone, len(self.channels_))
+        if self.from_interpolation_:
+            return FromInterpolation(backbone, len(self.channels_))
+        return FromNothing(backbone)
+
+    def _longest_window(self, channels: int) -> int:
+        """Many channels tell about a gap what a long window would, at the same cost."""
+        return int(np.clip(_CELLS_PER_WINDOW // channels, 24, 96))
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self.from_interpolation_, channels = "trust" in state["weights"], len(state["channels_"])
+        if self.from_interpolation_:  # The first files of format 1 bend no line.
+            state["weights"].setdefault("neighbours", np.zeros((channels, channels), np.float32))
+        super()._restore(state)
 
     def _filled(self, panel: Panel) -> NDArray[np.float64]:
-        return filled(panel, self._sweep(), self.levels_)
+        return filled(panel, self.model_name_, self._sweep(), self.levels_)
 
     def _report(self, validation: Subset) -> None:
         runner, errors = Runner(self.model_), []
         for batch in self._in_batches(len(validation), "validating"):
             inputs, target = validation.batch(batch)
-            guesses = np.stack([runner.predict(inputs), inputs["line"]])
+            guesses = np.stack(
+                [
+                    runner.predict(inputs),
+                    inputs["line"],
+                ]
+            )
             errors.append(abs(guesses - target)[:, ~np.isnan(target)])
         pooled = np.concatenate(errors, 1)
         ours, linear = pooled.mean(1).tolist() if pooled.size else (np.nan, np.nan)
         self.validation_ = {"MAE": ours, "linear interpolation": linear}
         logger.info(
             f"validation MAE {ours:.3f} deviations on hidden cells, against {linear:.3f} for "
-            "linear interpolation" + ": the model is not worth using" * (ours >= linear)
+            "linear interpolation"
+            + ": the model is not worth using"
+            * (ours >= linear and self.model not in RULES)
         )
 
 

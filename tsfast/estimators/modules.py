@@ -67,14 +67,16 @@ def _state(model: Any, calendar: bool | None, mean: Any, scale: Any) -> dict[str
     calendar = earlier.get("calendar") if calendar is None else calendar
     if mean is None and scale is None:
         mean, scale = earlier.get("mean"), earlier.get("scale")
+    arguments: dict[str, Any]
     if isinstance(model, Model):
-        name, arguments = (
-            models.name_of(model),
-            model.arguments | {"pred_len": model.pred_len or None},
-        )
+        name, arguments = models.name_of(model), dict(model.arguments)
+        if model.pred_len:  # The argument may have been None.
+            arguments["pred_len"] = model.pred_len
     else:
         name, arguments = tslib.describe(model)
         calendar = tslib.reads_calendar(model) if calendar is None else calendar
+    if models.get(name).draws_paths:
+        raise ValueError(f"a bare {name} lacks the scaling of its data; save its Forecaster")
     if calendar is None and models.get(name).reads_marks:
         raise ValueError(
             f"pass calendar=True if this {name} was trained with marks, and calendar=False if not"

@@ -14,13 +14,13 @@ from tsfast.data.limits import check_memory
 from tsfast.data.model_file import FilePath
 from tsfast.data.windows import Examples, Rows, windows_at_once
 from tsfast.estimators.saving import SavableEstimator
+from tsfast.models.base import own_loss
 from tsfast.models.inputs import Task
 from tsfast.ops.checks import check_positive
 from tsfast.training import DivergedError, Epoch, Settings, in_batches, seeded, train
 from tsfast.training.building import build_checked, with_weights
 from tsfast.training.checkpoints import as_arrays
 from tsfast.training.distributed import own_device
-from tsfast.training.loop import Loss
 
 _SET_FROM_DATA = {"task", "seq_len", "pred_len", "enc_in", "c_out", "num_class"}
 _BYTES_PER_CELL = 400  # Of a batch, for the activations of a model of the usual width.
@@ -72,15 +72,17 @@ class NeuralEstimator(SavableEstimator):
 
     def _train(
         self,
-        sizes: dict[str, int],
+        arguments: dict[str, Any],
         training: Examples,
         validation: Examples,
-        loss: Loss,
+        loss: Any,
         about: str,
     ) -> None:
+        """`loss` serves a model that has none of its own."""
         self.model_name_, device = self.model, own_device(self.device)
-        self.model_args_: dict[str, Any] = {"task": self._task} | sizes | self._arguments()
-        cells = self.batch_size * (sizes["seq_len"] + sizes.get("pred_len", 0)) * sizes["enc_in"]
+        self.model_args_: dict[str, Any] = {"task": self._task} | arguments
+        steps = arguments["seq_len"] + arguments.get("pred_len", 0)
+        cells = self.batch_size * steps * arguments["enc_in"]
         check_memory(
             _BYTES_PER_CELL * cells, "a batch", "lower batch_size, or choose fewer columns"
         )
@@ -88,8 +90,8 @@ class NeuralEstimator(SavableEstimator):
             self.model_ = build_checked(self._built, self.model, about).to(device)
             settings = self._chosen_settings(len(training))
             try:
-                arguments = training, validation, settings, loss, self.progress, self.checkpoint
-                self.history_ = train(self.model_, *arguments)
+                task = training, validation, settings, own_loss(self.model_) or loss
+                self.history_ = train(self.model_, *task, self.progress, self.checkpoint)
             except DivergedError as error:
                 if not error.history:
                     raise
@@ -101,9 +103,9 @@ class NeuralEstimator(SavableEstimator):
     def _built(self) -> nn.Module:
         return self._wrap(models.get(self.model_name_).create(self.model_args_))
 
-    def _in_batches(self, count: int, what: str) -> Iterator[Rows]:
+    def _in_batches(self, count: int, what: str, size: int = 0) -> Iterator[Rows]:
         """Of examples to predict, with a bar once that has taken a while."""
-        size = windows_at_once(self.model_args_["seq_len"], self.model_args_["enc_in"])
+        size = size or windows_at_once(self.model_args_["seq_len"], self.model_args_["enc_in"])
         if count <= size:
             return in_batches(count, size)
         hidden = None if self.progress is None else not self.progress

@@ -6,11 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-try:
-    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-    from matplotlib.figure import Figure
-except ImportError as error:
-    raise ImportError("plots need matplotlib: pip install matplotlib") from error
+from tsfast.data.figures import Figure
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +33,8 @@ def stacked(
 
 def _along(axis: Any, times: Any) -> NDArray:
     """`times` as matplotlib takes them, by the local clock, with ticks to suit."""
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
     if times.dtype.kind == "M":
         axis.xaxis.set_major_locator(locator := AutoDateLocator())
         axis.xaxis.set_major_formatter(ConciseDateFormatter(locator))

@@ -59,7 +59,8 @@ class Reconstructor(NeuralEstimator):
             raise ValueError(
                 f"the longest series has {counted(longest, 'row')}, but {least} are needed"
             )
-        usual = min(96, max(FEWEST_ROWS, int(np.percentile(panel.lengths, 75))) // 2)
+        half = max(FEWEST_ROWS, int(np.percentile(panel.lengths, 75))) // 2
+        usual = min(self._longest_window(len(panel.channels)), half)
         self.input_size_ = length = self.input_size or self._entry().usable_context(
             usual, self._arguments()
         )
@@ -82,8 +83,11 @@ class Reconstructor(NeuralEstimator):
 
         return windows(panel.starts, splits), windows(splits, panel.ends)
 
-    def _sizes(self) -> dict[str, int]:
-        return {"seq_len": self.input_size_, "enc_in": len(self.channels_)}
+    def _longest_window(self, channels: int) -> int:
+        return 96
+
+    def _model_arguments(self) -> dict[str, Any]:
+        return {"seq_len": self.input_size_, "enc_in": len(self.channels_)} | self._arguments()
 
     def _panel(self, data: Any) -> Panel:
         check_is_fitted(self)

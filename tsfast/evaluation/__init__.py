@@ -1,6 +1,28 @@
-"""The papers' protocols."""
+"""The papers' protocols and measures."""
 
 from tsfast.evaluation.long_term import Scores, evaluate_long_term
+from tsfast.evaluation.probabilistic import (
+    coverage,
+    nd,
+    nrmse,
+    paths_and_truth,
+    plot_calibration,
+    probabilistic_scores,
+    rho_risk,
+    weighted_quantile_loss,
+)
 from tsfast.evaluation.protocols import evaluate
 
-__all__ = ["Scores", "evaluate", "evaluate_long_term"]
+__all__ = [
+    "Scores",
+    "coverage",
+    "evaluate",
+    "evaluate_long_term",
+    "nd",
+    "nrmse",
+    "paths_and_truth",
+    "plot_calibration",
+    "probabilistic_scores",
+    "rho_risk",
+    "weighted_quantile_loss",
+]

@@ -33,6 +33,10 @@ class Experiment:
 
     def __post_init__(self) -> None:
         self.entry = models.get(self.model)
+        if self.entry.draws_paths:
+            raise ValueError(
+                f"{self.model} has no {self.protocol} protocol; score it by a backtest"
+            )
         recipes = RECIPES.get((self.protocol, self.model), {"any data": Recipe({}, {})})
         own = [name for name in recipes if name.casefold() == self.dataset.casefold()]
         name = (own or list(recipes))[0]

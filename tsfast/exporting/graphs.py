@@ -8,17 +8,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from tsfast.data.encoding import KINDS, places_of, width_of
+from tsfast.data.gaps import RULES
 from tsfast.data.sweeps import FARTHEST
 from tsfast.exporting.probes import random_windows
-from tsfast.exporting.statistics import (
-    filled_with,
-    interpolated,
-    mean_of_known,
-    nearest_known,
-    number,
-    steps_of,
-    window_statistics,
-)
+from tsfast.exporting.statistics import mean_of_known, number, window_statistics
+from tsfast.nn.gaps import filled_with, interpolated, nearest_known, steps_of
 
 
 class Graph(nn.Module):
@@ -150,7 +144,9 @@ def _scaled(x: Tensor, centres: Tensor, scales: Tensor) -> Tensor:
 
 class Imputer(Graph):
     def answer(self, inputs: dict[str, Tensor]) -> Tensor:
-        x = inputs["x"].double()
+        x, levels = inputs["x"].double(), torch.tensor(self.predictor.levels)
+        if self.predictor.model in RULES:
+            return self.network.backbone.fill(x, levels)  # type: ignore[operator, union-attr]
         centres, scales = window_statistics(x)
         z, steps = _scaled(x, centres, scales), steps_of(x)
         before, after = nearest_known(z)
@@ -158,7 +154,7 @@ class Imputer(Graph):
         estimates = centres + scales * self.network(z, interpolated(z), distance).double()
         never_negative = filled_with(x, 0).amin(1, keepdim=True) >= 0
         estimates = torch.where(never_negative & (estimates < 0), 0, estimates)
-        return filled_with(x, filled_with(estimates, torch.tensor(self.predictor.levels)))
+        return filled_with(x, filled_with(estimates, levels))
 
 
 class AnomalyDetector(Graph):

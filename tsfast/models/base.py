@@ -1,9 +1,10 @@
-"""What lets any model be built again from a file."""
+"""What all models have in common."""
 
+from collections.abc import Callable
 from inspect import signature
 from typing import Any, Self
 
-from torch import nn
+from torch import Tensor, nn
 
 
 class Model(nn.Module):
@@ -16,3 +17,8 @@ class Model(nn.Module):
         given.apply_defaults()
         vars(self)["arguments"] = dict(list(given.arguments.items())[1:])
         return self
+
+
+def own_loss(network: nn.Module) -> Callable[[Tensor, Tensor], Tensor] | None:
+    """The `loss(prediction, target)` of the model in `network`, if its paper prescribes one."""
+    return next((getattr(m, "loss", None) for m in network.modules() if isinstance(m, Model)), None)

@@ -9,9 +9,15 @@ from tsfast.ops.checks import check_input, check_positive
 Task = Literal["forecast", "impute", "classify", "detect"]
 
 
-def check_task(task: str) -> None:
-    if task not in get_args(Task):
-        raise ValueError(f"task must be one of {', '.join(get_args(Task))}, not {task!r}")
+def check_choice(**options: tuple[object, ...]) -> None:
+    """Each is a value, followed by those that it may take."""
+    for name, (value, *choices) in options.items():
+        if value not in choices:
+            raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
+
+
+def check_task(task: str, *possible: Task) -> None:
+    check_choice(task=(task, *(possible or get_args(Task))))
 
 
 def horizon_of(task: Task, pred_len: int | None) -> int:

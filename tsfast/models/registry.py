@@ -7,9 +7,12 @@ from typing import Any
 
 from torch import nn
 
+from tsfast.models.deepar import DeepAR
 from tsfast.models.inputs import Task
 from tsfast.models.moderntcn import ModernTCN
+from tsfast.models.rules import LastValue, LinearInterpolation
 from tsfast.models.timesnet import TimesNet
+from tsfast.models.transimputenet import TransImputeNet
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Entry:
     defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """By task, the arguments that estimators use in place of the constructor's defaults."""
     reads_marks: bool = False
+    draws_paths: bool = False
+    """Whether it gives a distribution, from inputs that only the `Forecaster` prepares."""
     onnx_obstacle: str | None = None
     """Why it cannot be written in ONNX's standard operators."""
 
@@ -43,6 +48,24 @@ class Entry:
 
 _ALL_TASKS: tuple[Task, ...] = ("forecast", "impute", "classify", "detect")
 _MODELS = {
+    "deepar": Entry(
+        DeepAR,
+        ("forecast",),
+        context=48,
+        defaults={
+            "forecast": {
+                "likelihood": "auto",
+                "lags": None,
+                "scaling": True,
+                "weight_cap": 20,
+                "num_paths": 200,
+            }
+        },
+        draws_paths=True,
+        onnx_obstacle="its forecasts are seeded random draws; tsfast.runtime runs it without torch",
+    ),
+    "last_value": Entry(LastValue, ("impute",), context=96),
+    "linear_interpolation": Entry(LinearInterpolation, ("impute",), context=96),
     "moderntcn": Entry(
         ModernTCN,
         _ALL_TASKS,
@@ -68,11 +91,13 @@ _MODELS = {
         reads_marks=True,
         defaults={task: {"top_k": 3} for task in _ALL_TASKS},
     ),
+    "transimputenet": Entry(TransImputeNet, ("impute",), context=24),
 }
 
 
-def names() -> list[str]:
-    return sorted(_MODELS)
+def names(task: Task | None = None) -> list[str]:
+    """Of all models, or of those that can do a task."""
+    return sorted(name for name, entry in _MODELS.items() if task in (None, *entry.tasks))
 
 
 def name_of(model: nn.Module) -> str:

@@ -4,6 +4,7 @@ from tsfast.nn.dropout import Dropout
 from tsfast.nn.embedding import DataEmbedding
 from tsfast.nn.graphs import Replayed
 from tsfast.nn.large_kernel import DepthwiseConv1d
+from tsfast.nn.losses import penalties
 from tsfast.nn.revin import RevIN
 from tsfast.nn.tcn_block import ModernTCNBlock
 from tsfast.nn.times_block import Inception, TimesBlock
@@ -17,4 +18,5 @@ __all__ = [
     "Replayed",
     "RevIN",
     "TimesBlock",
+    "penalties",
 ]

@@ -3,7 +3,34 @@
 They divide by the number of all cells, so that the mean over parts of a batch is the batch's loss.
 """
 
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from torch import Tensor
+
+
+class _Collector(threading.local):
+    def __init__(self) -> None:
+        self.terms: list[Tensor] | None = None
+
+
+_collector = _Collector()
+
+
+@contextmanager
+def penalties() -> Iterator[list[Tensor]]:
+    """Collects what the forward passes inside add to the loss, such as a reconstruction error."""
+    previous, _collector.terms = _collector.terms, []
+    try:
+        yield _collector.terms
+    finally:
+        _collector.terms = previous
+
+
+def add_penalty(compute: Callable[[], Tensor]) -> None:
+    if _collector.terms is not None:
+        _collector.terms.append(compute())
 
 
 def errors(prediction: Tensor, target: Tensor) -> Tensor:
@@ -16,6 +43,12 @@ def absolute_error(prediction: Tensor, target: Tensor) -> Tensor:
 
 def squared_error(prediction: Tensor, target: Tensor) -> Tensor:
     return errors(prediction, target).square().mean()
+
+
+def root_mean_square(prediction: Tensor, target: Tensor) -> Tensor:
+    """Unlike the others, of the cells that have a target alone."""
+    count = (~target.isnan()).sum().clamp(min=1)
+    return (errors(prediction, target).square().sum() / count + 1e-12).sqrt()
 
 
 def smape(prediction: Tensor, target: Tensor) -> Tensor:

@@ -19,9 +19,7 @@ from tsfast.runtime.predictor import Predictor
 Covariates = Mapping[Hashable, Any] | None
 
 
-class Forecaster(Predictor):
-    """Each window gets what the estimator's `predict` gives for it as the history."""
-
+class AnyForecaster(Predictor):
     def __init__(self, fitted: dict[str, Any], network: Network, threads: int) -> None:
         super().__init__(fitted, network, threads)
         self._set_window("forecast", self.length, len(fitted["channels_"]))
@@ -31,6 +29,42 @@ class Forecaster(Predictor):
         self.covariates = {
             name: (kind, rule) for kind in KINDS for name, rule in fitted["encoders"][kind].items()
         }
+
+    def example(self, count: int) -> dict[str, Any]:
+        covariates = {
+            name: np.zeros(self.covariate_shape(kind, count))
+            for name, (kind, _) in self.covariates.items()
+        }
+        return super().example(count) | {"covariates": covariates}
+
+    def covariate_shape(self, kind: str, count: int) -> tuple[int, ...]:
+        steps = self.length + self.horizon * (kind == "future")
+        return (count,) if kind == "static" else (count, steps)
+
+    def _encoded(self, given: Mapping[Hashable, Any], count: int) -> dict[str, NDArray]:
+        check_names(given, self.covariates)
+        parts: dict[str, list[NDArray]] = {}
+        for name, (kind, rule) in self.covariates.items():
+            values, shape = np.asarray(given[name]), self.covariate_shape(kind, count)
+            if values.shape != shape:
+                raise ValueError(
+                    f"{kind} covariate {name!r} must have shape {list(shape)}, "
+                    f"not {list(values.shape)}"
+                )
+            encoded = encode(name, rule, values)
+            if kind == "future" and np.isnan(encoded[:, self.length :]).any():
+                raise ValueError(f"future covariate {name!r} has a gap in the horizon")
+            encoded = np.nan_to_num(encoded) if kind == "static" else interpolated(encoded, 0)
+            parts.setdefault(kind, []).append(encoded)
+        copies = 1 if self.jointly else self.channels
+        return {kind: np.concatenate(each, -1).repeat(copies, 0) for kind, each in parts.items()}
+
+
+class Forecaster(AnyForecaster):
+    """Each window gets what the estimator's `predict` gives for it as the history."""
+
+    def __init__(self, fitted: dict[str, Any], network: Network, threads: int) -> None:
+        super().__init__(fitted, network, threads)
         self._calibration = Calibration(**fitted["calibration"])
         if self._calibration.half_widths(80).shape != (self.horizon, 1):
             raise ValueError("its intervals do not match its horizon")
@@ -63,17 +97,6 @@ class Forecaster(Predictor):
         spread = volatility(interpolated(x, 0), scales, self.season)
         width = spread * self._calibration.half_widths(level)
         return points - width, points + width
-
-    def example(self, count: int) -> dict[str, Any]:
-        covariates = {
-            name: np.zeros(self.covariate_shape(kind, count))
-            for name, (kind, _) in self.covariates.items()
-        }
-        return super().example(count) | {"covariates": covariates}
-
-    def covariate_shape(self, kind: str, count: int) -> tuple[int, ...]:
-        steps = self.length + self.horizon * (kind == "future")
-        return (count,) if kind == "static" else (count, steps)
 
     def _forecast(
         self, x: NDArray[np.float64], covariates: Covariates, series: Any
@@ -109,21 +132,3 @@ class Forecaster(Predictor):
         scaled = (context - centres) / scales
         z[:] = scaled if self.jointly else scaled.transpose(0, 2, 1).reshape(z.shape)
         return z, centres + 0 * levels[:, None], scales  # NaN for a channel that has no value.
-
-    def _encoded(self, given: Mapping[Hashable, Any], count: int) -> dict[str, NDArray]:
-        check_names(given, self.covariates)
-        parts: dict[str, list[NDArray]] = {}
-        for name, (kind, rule) in self.covariates.items():
-            values, shape = np.asarray(given[name]), self.covariate_shape(kind, count)
-            if values.shape != shape:
-                raise ValueError(
-                    f"{kind} covariate {name!r} must have shape {list(shape)}, "
-                    f"not {list(values.shape)}"
-                )
-            encoded = encode(name, rule, values)
-            if kind == "future" and np.isnan(encoded[:, self.length :]).any():
-                raise ValueError(f"future covariate {name!r} has a gap in the horizon")
-            encoded = np.nan_to_num(encoded) if kind == "static" else interpolated(encoded, 0)
-            parts.setdefault(kind, []).append(encoded)
-        copies = 1 if self.jointly else self.channels
-        return {kind: np.concatenate(each, -1).repeat(copies, 0) for kind, each in parts.items()}

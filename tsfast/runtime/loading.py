@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tsfast import native
+from tsfast.data.gaps import RULES
 from tsfast.data.model_file import FilePath, kind_of, read_model, reporting_damage
 from tsfast.runtime.networks import NETWORKS, build_network
 from tsfast.runtime.predictor import Predictor
@@ -18,6 +19,7 @@ _PREDICTORS = {
     "Forecaster": "forecasting",
     "Imputer": "reconstruction",
     "Module": "module",
+    "SamplingForecaster": "sampling",
     "TSBF": "classification",
     "TimeSeriesForest": "classification",
 }
@@ -32,13 +34,13 @@ def load(path: FilePath, threads: int = 1) -> Any:
     with reporting_damage(path):
         kind = predictor_of(state)
         name = str(state["fitted"].get("model_name_", ""))
-    if name and name not in NETWORKS:
+    if name and name not in (*NETWORKS, *RULES):
         raise ValueError(
-            f"{path} holds a {name}, but the runtime has only {', '.join(NETWORKS)} and the "
-            "forests; export it to ONNX, or open it with tsfast.load"
+            f"{path} holds a {name}, but the runtime has only {', '.join(NETWORKS | RULES)} "
+            "and the forests; export it to ONNX, or open it with tsfast.load"
         )
     with reporting_damage(path), np.errstate(all="ignore"):
-        network = build_network(state["fitted"], threads) if name else None
+        network = build_network(state["fitted"], threads) if name in NETWORKS else None
         predictor = kind(state["fitted"], network, threads)
         # Parts that do not fit together fail here, and not in the user's first call.
         predictor.predict(**predictor.example(1))
@@ -47,4 +49,5 @@ def load(path: FilePath, threads: int = 1) -> Any:
 
 def predictor_of(state: dict[str, Any]) -> Callable[[dict[str, Any], Any, int], Predictor]:
     name = kind_of(state)
+    name = "SamplingForecaster" if "framing" in state["fitted"] else name
     return getattr(import_module(f"tsfast.runtime.{_PREDICTORS[name]}"), name)

@@ -48,6 +48,9 @@ class Predictor:
         steps = np.arange(count * self.length * self.channels)
         return {"x": np.sin(steps).reshape(count, self.length, self.channels)}
 
+    def check_values(self, x: NDArray) -> None:
+        """Beyond their being finite or NaN."""
+
     def newest(self, prediction: NDArray) -> Any:
         """What a stream reports of one window's prediction."""
         return prediction[-1] if self.task in ("impute", "detect") else prediction

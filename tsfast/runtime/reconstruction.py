@@ -33,12 +33,13 @@ class _Reconstructor(Predictor):
 class Imputer(_Reconstructor):
     def __init__(self, fitted: dict[str, Any], network: Network, threads: int) -> None:
         super().__init__(fitted, network, threads)
+        self.model: str = fitted["model_name_"]
         self.levels: NDArray[np.float64] = fitted["levels_"].reshape(self.channels)
 
     def predict(self, x: Any, times: Any = None) -> NDArray[np.float64]:
         """`x` with its NaN filled, and its other cells bit for bit."""
         series, shape = self._series(x)
-        return filled(series, self._sweep, self.levels).reshape(shape)
+        return filled(series, self.model, self._sweep, self.levels).reshape(shape)
 
     def example(self, count: int) -> dict[str, Any]:
         example = super().example(count)

@@ -41,6 +41,7 @@ class Stream:
             )
         if any(abs(value) > LARGEST for value in row.ravel().tolist()):
             raise ValueError(f"observation is {row}; use NaN for a missing value")
+        model.check_values(row.ravel())
         values, times = self._appended(self._values, row.reshape(1, -1)), self._times
         options: dict[str, Any] = dict(self._options)
         if model.uses_times:

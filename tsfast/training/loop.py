@@ -12,8 +12,9 @@ from torch.nn import functional as F
 from tqdm import tqdm
 
 from tsfast.data.model_file import FilePath
-from tsfast.data.windows import Examples, Rows, in_batches, spread_evenly
+from tsfast.data.windows import Batch, Examples, cut_in_bulk, in_batches, spread_evenly
 from tsfast.nn.graphs import Replayed
+from tsfast.nn.losses import penalties
 from tsfast.training import distributed
 from tsfast.training.checkpoints import Epoch, Run, fingerprint
 from tsfast.training.settings import Settings
@@ -21,6 +22,7 @@ from tsfast.training.settings import Settings
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 _STEPS_BETWEEN_WAITS = 50
+_VALIDATED_BATCHES = 4  # At a time, since nothing is kept for a backward pass.
 
 
 class DivergedError(FloatingPointError):
@@ -44,6 +46,8 @@ def train(
     shows a bar on a terminal only. `checkpoint` is written after each epoch, resumed from if it
     exists, and removed at the end.
     """
+    if not list(model.eval().parameters()):
+        return []
     device = next(model.parameters()).device
     identity = _identity(model, training, settings) if checkpoint else ""
     run, first = Run(model, _optimiser(model, settings, device), identity), distributed.rank() == 0
@@ -63,17 +67,16 @@ def train(
             run.optimiser.param_groups[0]["lr"].fill_(settings.rate(epoch))
             model.train()
             total = torch.zeros((), device=device)
-            for count, indices in enumerate(
-                _batches(len(training), settings.batch_size, steps, device)
-            ):
-                total += step(training, indices)[0]
+            order = _batches(len(training), settings.batch_size, steps, device)
+            for count, batch in enumerate(cut_in_bulk(training, order)):
+                total += step(batch)[0]
                 if device.type == "cpu" or count % _STEPS_BETWEEN_WAITS == 0:
                     _finite(distributed.mean_of_all(total), "training", epoch)
                 bar.update()
             mean = _finite(distributed.mean_of_all(total), "training", epoch) / steps
             for buffer in model.buffers():
                 distributed.from_first(buffer)
-            pairs = predictions(model, validation, settings.batch_size)
+            pairs = predictions(model, validation, _VALIDATED_BATCHES * settings.batch_size)
             summed = torch.stack([loss(y, target).double() * len(y) for y, target in pairs]).sum()
             held_out = distributed.from_first(summed).item() / len(validation)
             run.record(Epoch(mean, _finite(held_out, "validation", epoch)))
@@ -101,7 +104,7 @@ def predictions(
     """(prediction, target) for every example, in order and in eval mode."""
     predict = Runner(model.eval())
     for indices in in_batches(len(examples), batch_size):
-        yield predict(examples, indices)
+        yield predict(examples.batch(indices))
 
 
 @contextmanager
@@ -126,7 +129,7 @@ class Runner:
         around: Callable[[Callable[[], Tensor], Tensor], Tensor] | None = None,
     ) -> None:
         """`around(forward, target)` takes the place of the plain forward pass."""
-        self.device = next(model.parameters()).device
+        self.device = next(model.parameters(), torch.empty(0)).device
         self.names: list[str] = []
 
         def call(*tensors: Tensor) -> Tensor:
@@ -135,9 +138,8 @@ class Runner:
 
         self.run = call if distributed.processes() > 1 else Replayed(call)
 
-    def __call__(self, examples: Examples, indices: Rows) -> tuple[Tensor, Tensor]:
-        inputs, target = examples.batch(indices)
-        *tensors, moved = self._moved(inputs, target)
+    def __call__(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        *tensors, moved = self._moved(*batch)
         return self.run(*tensors, moved), moved
 
     @torch.no_grad()
@@ -166,12 +168,15 @@ def _training_step(run: Run, settings: Settings, loss: Loss) -> Runner:
 
     def update(forward: Callable[[], Tensor], target: Tensor) -> Tensor:
         run.optimiser.zero_grad()
-        with torch.autocast(
-            device.type, torch.bfloat16, settings.mixed_precision, cache_enabled=False
+        with (
+            torch.autocast(
+                device.type, torch.bfloat16, settings.mixed_precision, cache_enabled=False
+            ),
+            penalties() as extra,
         ):
             prediction = forward()
         error = loss(prediction.float(), target)
-        error.backward()
+        sum(extra, error).backward()
         if settings.most_gradient_norm:
             nn.utils.clip_grad_norm_(run.model.parameters(), settings.most_gradient_norm)
         run.optimiser.step()

@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
 
 def backtest(
-    template: "Forecaster", panel: Panel, cutoffs: list[Rows], refit: bool, levels: list[float]
+    template: "Forecaster",
+    panel: Panel,
+    cutoffs: list[Rows],
+    refit: bool,
+    levels: list[float],
+    paths: bool,
 ) -> pd.DataFrame:
     """Each of `cutoffs` holds every series' first row to forecast. Logs the scores."""
     frames, fitted = [], None
@@ -24,7 +29,7 @@ def backtest(
         if fitted is None or refit:
             fitted = clone(template)
             fitted._fit(panel.until(ends))
-        frames.append(_one_window(fitted, panel, ends, levels))
+        frames.append(_one_window(fitted, panel, ends, levels, paths))
     result, model = pd.concat(frames, ignore_index=True), template.model
     truth, naive = result["y"], result.pop("seasonal naive")
     ours, theirs = ((guess - truth).abs().mean() for guess in (result[model], naive))
@@ -37,7 +42,7 @@ def backtest(
 
 
 def _one_window(
-    fitted: "Forecaster", panel: Panel, ends: Rows, levels: list[float]
+    fitted: "Forecaster", panel: Panel, ends: Rows, levels: list[float], paths: bool
 ) -> pd.DataFrame:
     """Of the series that have begun by then."""
     series, horizon, season = (
@@ -48,10 +53,11 @@ def _one_window(
     ends, starts = ends[series], panel.starts[series]
     rows, recent = ends[:, None] + np.arange(horizon), fitted._recent_of(panel, series, ends)
     known = fitted.encoders_["future"].transform(panel.source.frame.iloc[rows.ravel()])
-    frame = fitted._forecast(recent, known.reshape(*rows.shape, known.shape[1]), levels)
+    ahead = known.reshape(*rows.shape, known.shape[1])
+    frame = fitted._forecast(recent, ahead, levels)
     frame["ds"] = panel.times(np.tile(rows, len(panel.channels)).ravel())
     frame.insert(2, "cutoff", recent.last.repeat(len(frame) // len(series)))
     last_season = interpolated(cut(panel.values, ends - season, season, starts, ends), np.nan)
     frame["y"] = panel.values[rows].mT.ravel()
     frame["seasonal naive"] = seasonal_naive(last_season, season, horizon).mT.ravel()
-    return frame
+    return frame.join(fitted._paths(recent, ahead)) if paths else frame

@@ -1,5 +1,6 @@
 """From series to their dated future."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,10 +10,12 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from tsfast import models
 from tsfast.data.covariates import Encoder
 from tsfast.data.encoding import KINDS
 from tsfast.data.frames import in_library, library_of
-from tsfast.data.intervals import Calibration, checked_levels, volatility
+from tsfast.data.framing import Framing, checked_shares, checked_span
+from tsfast.data.intervals import Calibration, checked_levels
 from tsfast.data.limits import check_memory
 from tsfast.data.log import counted, listed, logger
 from tsfast.data.model_file import FilePath
@@ -20,15 +23,15 @@ from tsfast.data.panel import Panel, as_panel
 from tsfast.data.seasons import season_of
 from tsfast.data.statistics import levels_and_scales
 from tsfast.data.steps import Step
-from tsfast.data.windows import Positions, Rows, Subset, spread_evenly
+from tsfast.data.windows import Rows
+from tsfast.estimators.forecasting import point, sampled
 from tsfast.estimators.forecasting.backtest import backtest
-from tsfast.estimators.forecasting.examples import ForecastExamples, History
+from tsfast.estimators.forecasting.examples import History
 from tsfast.estimators.forecasting.recent import Recent
 from tsfast.estimators.neural import NeuralEstimator
 from tsfast.nn.covariates import WithCovariates
-from tsfast.nn.losses import absolute_error
 from tsfast.ops.checks import check_positive
-from tsfast.training import Runner, Settings
+from tsfast.training import Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,10 +39,7 @@ if TYPE_CHECKING:
 Levels = float | Sequence[float] | None
 Names = Sequence[Hashable] | None
 
-_SHORTEST_CONTEXT = 4
-_POINTS_PER_STEP = 100
 _VALIDATION_SHARE = 0.1
-_MOST_VALIDATED, _MOST_CALIBRATED = 1000, 4000
 
 
 class Forecaster(NeuralEstimator):
@@ -53,6 +53,9 @@ class Forecaster(NeuralEstimator):
 
     _task = "forecast"
     _settings = Settings(steps_per_epoch=200, decay=0.7, full_rate_epochs=3)
+    input_size_: int
+    calibration_: Calibration
+    framing_: Framing
     _plain_attributes = ("channels_", "input_size_", "season_length_", "jointly_", "column_")
 
     def __init__(
@@ -94,17 +97,43 @@ class Forecaster(NeuralEstimator):
         Each `level` adds `<model>-lo-<level>` and `<model>-hi-<level>`. `future` holds the future
         covariates, in the rows of `future_frame`.
         """
-        levels, recent = checked_levels(level), self._recent(history)
-        frame = self._forecast(
-            recent, recent.ahead(future, self.encoders_["future"], self.horizon_), levels
-        )
-        return in_library(frame, self.library_ if history is None else library_of(history))
+        levels = checked_levels(level)
+        return self._answer(self._forecast(*self._given(history, future), levels), history)
+
+    def predict_quantiles(
+        self,
+        quantiles: Any,
+        history: Any = None,
+        future: Any = None,
+        span: tuple[int, int] | None = None,
+    ) -> Any:
+        """`unique_id, ds, <model>-q<quantile>`, for a model that draws paths.
+
+        With `span`, the first and last step ahead counted from 1, they are the quantiles of each
+        series' total over those steps, and `ds` is the last of them.
+        """
+        given = self._given(history, future)
+        sampled.check_draws_paths(self.column_)
+        shares, keys = checked_shares(quantiles), given[0].forecast_keys(self.horizon_)
+        steps = None if span is None else checked_span(span, self.horizon_)
+        if steps:
+            keys = {name: key[steps.stop - 1 :: self.horizon_] for name, key in keys.items()}
+        found = zip(shares, sampled.quantiles(self, *given, shares, steps), strict=True)
+        columns = {f"{self.column_}-q{share:g}": values.ravel() for share, values in found}
+        return self._answer(pd.DataFrame(keys | columns, copy=False), history)
+
+    def sample_paths(self, history: Any = None, future: Any = None) -> Any:
+        """`unique_id, ds, <model>-path-0, ...`: the draws that all the quantiles come from."""
+        given = self._given(history, future)
+        sampled.check_draws_paths(self.column_)
+        keys = pd.DataFrame(given[0].forecast_keys(self.horizon_))
+        return self._answer(keys.join(self._paths(*given)), history)
 
     def future_frame(self, history: Any = None) -> Any:
         """The rows whose future covariates `predict` needs, with those columns still to fill in."""
         frame = self._recent(history).future_keys(self.horizon_)
         frame[list(self.encoders_["future"].columns)] = np.nan
-        return in_library(frame, self.library_ if history is None else library_of(history))
+        return self._answer(frame, history)
 
     def cross_validation(
         self,
@@ -113,13 +142,16 @@ class Forecaster(NeuralEstimator):
         step_size: int | None = None,
         refit: bool = False,
         level: Levels = None,
+        paths: bool = False,
     ) -> Any:
         """Forecasts of the last `n_windows` horizons, with their `cutoff` and the true `y`.
 
         Cutoffs are `step_size` rows apart, by default a horizon. A copy of this forecaster is
-        fitted on the rows up to the first, or with `refit` up to each.
+        fitted on the rows up to the first, or with `refit` up to each. `paths` adds the draws.
         """
         self._entry()
+        if paths:
+            sampled.check_draws_paths(self.model)
         step, levels = self.horizon if step_size is None else step_size, checked_levels(level)
         check_positive(horizon=self.horizon, n_windows=n_windows, step_size=step)
         panel, held_back = self._panel(data), self.horizon + step * (n_windows - 1)
@@ -129,14 +161,13 @@ class Forecaster(NeuralEstimator):
                 f"but the longest series has {panel.lengths.max()}"
             )
         cutoffs = [panel.ends - held_back + step * window for window in range(n_windows)]
-        return in_library(backtest(self, panel, cutoffs, refit, levels), library_of(data))
+        return in_library(backtest(self, panel, cutoffs, refit, levels, paths), library_of(data))
 
     def plot(self, history: Any = None, future: Any = None, level: Levels = (80, 95)) -> "Figure":
         """The recent past, the forecast and its intervals. Needs matplotlib."""
         from tsfast.estimators.plots import MOST_PANELS, plot_forecast
 
-        levels, recent = checked_levels(level), self._recent(history)
-        ahead = recent.ahead(future, self.encoders_["future"], self.horizon_)
+        levels, (recent, ahead) = checked_levels(level), self._given(history, future)
         frame = self._forecast(recent, ahead, levels)
         return plot_forecast(recent.observed(MOST_PANELS), frame, self.column_, levels)
 
@@ -153,7 +184,7 @@ class Forecaster(NeuralEstimator):
         )
 
     def _fewest_rows(self) -> int:
-        return (self.input_size or _SHORTEST_CONTEXT) + 2 * self.horizon
+        return (self.input_size or point.SHORTEST_CONTEXT) + 2 * self.horizon
 
     def _fit(self, panel: Panel) -> None:
         check_positive(
@@ -170,42 +201,22 @@ class Forecaster(NeuralEstimator):
         self.jointly_, self.column_, self.library_ = bool(self.jointly), self.model, None
         self.season_length_ = self.season_length or season_of(panel)
         held_out = np.maximum(self.horizon, (panel.lengths * _VALIDATION_SHARE).astype(np.int64))
-        splits = panel.ends - np.where(panel.lengths >= _SHORTEST_CONTEXT + held_out, held_out, 0)
-        self.input_size_ = self.input_size or self._default_context(splits - panel.starts)
-        history = self._history(panel, splits)
-
-        # A series too short for a whole context starts with a padded one.
-        first = panel.starts + np.clip((splits - panel.starts) // 2, 1, self.input_size_)
-        sizes = self.input_size_, self.horizon, self.jointly_
-        last = np.maximum(splits - self.horizon // 2, np.minimum(first + 1, splits))
-        training = ForecastExamples(history, Positions(first, last), splits, *sizes)
-        held = ForecastExamples(history, Positions(splits, panel.ends), panel.ends, *sizes)
-        count = len(panel.starts) * len(panel.channels)
-        about = f"{count:,} series: {self.input_size_} steps in, {self.horizon} out"
-        channels = self._targets() + history.past.shape[1]
-        self._train(
-            {"seq_len": self.input_size_, "pred_len": self.horizon, "enc_in": channels},
-            training,
-            Subset(held, spread_evenly(len(held), _MOST_VALIDATED)),
-            absolute_error,
-            about,
+        splits = panel.ends - np.where(
+            panel.lengths >= point.SHORTEST_CONTEXT + held_out, held_out, 0
         )
-        self._calibrate(held)
-        self.recent_ = self._recent_of(panel, np.arange(len(splits)), panel.ends, history.scales)
+        scales = self._method().fit(self, panel, splits)
+        self.recent_ = self._recent_of(panel, np.arange(len(splits)), panel.ends, scales)
 
-    def _default_context(self, lengths: Rows) -> int:
-        entry, season = self._entry(), self.season_length_
-        wanted = min(max(4 * self.horizon, 4 * season, 48), max(entry.context, self.horizon))
-        # A long context on little data is learnt by heart.
-        affordable = int(lengths.sum()) * len(self.channels_) // _POINTS_PER_STEP
-        wanted = min(wanted, max(affordable, season, 2 * self.horizon, 16))
-        most = max(_SHORTEST_CONTEXT, min(wanted, int(np.percentile(lengths, 75)) // 2))
-        return entry.usable_context(most, self._arguments())
+    def _method(self) -> Any:
+        return sampled if models.get(self.column_).draws_paths else point
 
-    def _history(self, panel: Panel, splits: Rows) -> History:
+    def _history(self, panel: Panel, splits: Rows, coded: bool = False) -> History:
+        """With `coded`, static categories are numbers and not one-hot."""
         frame, names = panel.source.frame, self._covariates()
         rows = {"past": frame, "future": frame, "static": frame.iloc[panel.starts]}
-        self.encoders_ = {kind: Encoder.fit(rows[kind], names[kind]) for kind in KINDS}
+        self.encoders_ = {
+            kind: Encoder.fit(rows[kind], names[kind], coded and kind == "static") for kind in KINDS
+        }
         taken = {name for encoder in self.encoders_.values() for name in encoder.columns}
         if twice := taken.intersection(panel.channels):
             raise ValueError(f"{listed(twice)} cannot be both a covariate and a column to forecast")
@@ -225,34 +236,16 @@ class Forecaster(NeuralEstimator):
 
     def _wrap(self, backbone: nn.Module) -> nn.Module:
         past, future, static = (self.encoders_[kind].width for kind in KINDS)
-        if not (past or future or static):
+        if not (past or future or static) or self._method() is sampled:
             return backbone
         return WithCovariates(backbone, self._targets(), self.horizon_, future, static)
 
-    def _calibrate(self, held: ForecastExamples) -> None:
-        numbers, runner = (
-            spread_evenly(len(held), max(100, _MOST_CALIBRATED // self._targets())),
-            Runner(self.model_),
-        )
-        errors, ours, naive = [], [], []
-        for batch in self._in_batches(len(numbers), "calibrating"):
-            at = held.locate(numbers[batch])
-            truth = held.truth(at)
-            error = abs(at.centres + at.scales * runner.predict(held.inputs(at)) - truth)
-            errors.append(
-                (error / volatility(at.context, at.scales, self.season_length_)).transpose(0, 2, 1)
-            )
-            ours.append(error / at.scales)
-            naive.append(
-                abs(held.seasonal_naive(numbers[batch], self.season_length_) - truth) / at.scales
-            )
-        if np.isnan(pooled := np.concatenate(errors).reshape(-1, self.horizon_)).all():
+    def _report(self, ours: NDArray[np.float64], naive: NDArray[np.float64]) -> None:
+        """From scaled errors on the held-out rows."""
+        if np.isnan(ours).all():
             raise ValueError("the last rows, which are held out for validation, hold no value")
-        self.calibration_ = Calibration.fit(pooled)
         # Capped, since a series that had been constant has almost no scale.
-        model, baseline = (
-            float(np.nanmean(np.concatenate(e).clip(max=100))) for e in (ours, naive)
-        )
+        model, baseline = (float(np.nanmean(errors.clip(max=100))) for errors in (ours, naive))
         self.validation_ = {"MASE": model, "seasonal naive": baseline}
         logger.info(
             f"validation MASE {model:.3f}, against {baseline:.3f} for seasonal naive "
@@ -289,34 +282,46 @@ class Forecaster(NeuralEstimator):
     def _forecast(
         self, recent: Recent, ahead: NDArray[np.float32], levels: list[float]
     ) -> pd.DataFrame:
-        examples, runner = recent.examples(ahead, self.jointly_), Runner(self.model_)
-        points = np.empty((len(examples), self.horizon_, self._targets()))
-        spread = np.empty((len(examples), 1, self._targets()))
-        for batch in self._in_batches(len(examples), "forecasting"):
-            at = examples.locate(batch)
-            points[batch] = at.centres + at.scales * runner.predict(examples.inputs(at))
-            spread[batch] = volatility(at.context, at.scales, self.season_length_) if levels else 0
-        points += 0 * recent.levels.reshape(spread.shape)  # NaN for a series that has no value.
-        columns = {self.column_: points}
-        for side, sign, order in (("lo", -1, levels[::-1]), ("hi", 1, levels)):
-            for level in order:
-                width = spread * self.calibration_.half_widths(level)
-                columns[f"{self.column_}-{side}-{level:g}"] = points + sign * width
-        flat = {name: values.transpose(0, 2, 1).ravel() for name, values in columns.items()}
+        bounds = [f"lo-{level:g}" for level in levels[::-1]] + [f"hi-{level:g}" for level in levels]
+        names = [self.column_, *(f"{self.column_}-{bound}" for bound in bounds)]
+        columns = zip(names, self._method().columns(self, recent, ahead, levels), strict=True)
+        flat = {name: values.ravel() for name, values in columns}
         return pd.DataFrame(recent.forecast_keys(self.horizon_) | flat, copy=False)
 
+    def _paths(self, recent: Recent, ahead: NDArray[np.float32]) -> pd.DataFrame:
+        """A column for each, in the rows of a forecast."""
+        shape = recent.levels.size, self.horizon_, self.framing_.paths
+        check_memory(24 * math.prod(shape), "the paths", "ask for fewer series, or for quantiles")
+        paths = np.empty(shape)
+        for batch, drawn in sampled.each_batch(self, recent, ahead):
+            paths[batch] = drawn
+        frame = pd.DataFrame(paths.reshape(-1, shape[2]), copy=False)
+        return frame.add_prefix(f"{self.column_}-path-")
+
+    def _given(self, history: Any, future: Any) -> tuple[Recent, NDArray[np.float32]]:
+        recent = self._recent(history)
+        return recent, recent.ahead(future, self.encoders_["future"], self.horizon_)
+
+    def _answer(self, frame: pd.DataFrame, history: Any) -> Any:
+        return in_library(frame, self.library_ if history is None else library_of(history))
+
     def _fitted_state(self) -> dict[str, Any]:
+        method = "framing" if self._method() is sampled else "calibration"
         return super()._fitted_state() | {
             "step": vars(self.step_),
             "library_": self.library_,
             "encoders": {kind: encoder.columns for kind, encoder in self.encoders_.items()},
-            "calibration": vars(self.calibration_),
+            method: vars(getattr(self, f"{method}_")),
             "recent": self.recent_.state(),
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.step_, self.horizon_ = Step(**state["step"]), state["model_args_"]["pred_len"]
         self.encoders_ = {kind: Encoder(state["encoders"][kind]) for kind in KINDS}
-        self.calibration_, self.library_ = Calibration(**state["calibration"]), state["library_"]
+        self.library_ = state["library_"]
+        if "framing" in state:
+            self.framing_ = Framing(**state["framing"])
+        else:
+            self.calibration_ = Calibration(**state["calibration"])
         self.recent_ = Recent.from_state(state["recent"], self.step_)
         super()._restore(state)

@@ -128,7 +128,7 @@ class Recent:
             else times
         )
 
-    def _labels(self) -> pd.Index:
+    def labels(self) -> pd.Index:
         """Of each series and channel."""
         if self.names is None:
             return pd.Index(self.channels, tupleize_cols=False)
@@ -138,7 +138,7 @@ class Recent:
 
     def forecast_keys(self, horizon: int) -> dict[str, pd.Index]:
         times = self._times(np.arange(1, horizon + 1), len(self.channels))
-        return {"unique_id": self._labels().repeat(horizon), "ds": times}
+        return {"unique_id": self.labels().repeat(horizon), "ds": times}
 
     def future_keys(self, horizon: int) -> pd.DataFrame:
         ids = {name: values.repeat(horizon) for name, values in self.ids.items()}
@@ -146,7 +146,7 @@ class Recent:
 
     def observed(self, most: int) -> pd.DataFrame:
         """`unique_id, ds, y` for at least the first `most` series and channels."""
-        length, labels = self.values.shape[1], self._labels()[: most * len(self.channels)]
+        length, labels = self.values.shape[1], self.labels()[: most * len(self.channels)]
         last, steps = self.last[:most].repeat(len(self.channels)), np.arange(1 - length, 1)
         times = self.step.advance(last.repeat(length), np.tile(steps, len(last)))
         values = self.values[:most].transpose(0, 2, 1).ravel()

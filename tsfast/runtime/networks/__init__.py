@@ -7,12 +7,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tsfast.runtime.networks.weights import Weights
-from tsfast.runtime.networks.wrappers import FromInterpolation, WithCovariates
+from tsfast.runtime.networks.wrappers import FromInterpolation, WithCovariates, from_nothing
 
 Network = Callable[..., NDArray]
 """Takes the torch module's keyword arguments, as contiguous float32."""
 
-NETWORKS = {"moderntcn": "ModernTCN", "timesnet": "TimesNet"}
+NETWORKS = {"deepar": "DeepAR", "moderntcn": "ModernTCN", "timesnet": "TimesNet"}
 
 
 def build_network(fitted: dict[str, Any], threads: int) -> Network:
@@ -23,12 +23,15 @@ def build_network(fitted: dict[str, Any], threads: int) -> Network:
         Weights(fitted["weights"]),
     )
     build = getattr(import_module(f"{__name__}.{name}"), NETWORKS[name])
-    if not weights.has("backbone."):
-        network = build(weights, threads, **arguments)
-    elif arguments["task"] == "impute":
-        network = FromInterpolation(build(weights.under("backbone"), threads, **arguments), weights)
-    else:
-        backbone = build(weights.under("backbone"), threads, **arguments)
+    wrapped = weights.has("backbone.")
+    network = backbone = build(
+        weights.under("backbone") if wrapped else weights, threads, **arguments
+    )
+    if weights.has("trust"):
+        network = FromInterpolation(backbone, weights, threads)
+    elif wrapped and arguments["task"] == "impute":
+        network = from_nothing(backbone)
+    elif wrapped:
         targets = len(fitted["channels_"]) if fitted["jointly_"] else 1
         network = WithCovariates(backbone, weights, targets, threads)
     weights.check_all_taken()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tsfast.data.gaps import interpolated
 from tsfast.runtime.networks.layers import Linear, gelu_
 from tsfast.runtime.networks.weights import Floats, Weights
 
@@ -47,9 +48,25 @@ class WithCovariates:
 
 
 class FromInterpolation:
-    def __init__(self, backbone: Callable[[Floats], Floats], weights: Weights) -> None:
+    def __init__(
+        self, backbone: Callable[[Floats], Floats], weights: Weights, threads: int
+    ) -> None:
         self._backbone, self._trust = backbone, 10 * weights.take("trust", 2, None)
+        channels = self._trust.shape[1]
+        self._neighbours = None  # Which the first files of format 1 lack.
+        if weights.has("neighbours"):
+            self._neighbours = Linear(
+                weights.take("neighbours", channels, channels).T, None, threads
+            )
 
     def __call__(self, x: Floats, line: Floats, distance: Floats) -> Floats:
         logit = self._trust[0] + (1 + self._trust[1]) * np.log(np.maximum(distance, 1))
-        return line + (1 + np.tanh(logit / 2)) / 2 * (self._backbone(x) - line)
+        departure = (1 + np.tanh(logit / 2)) / 2 * (self._backbone(x) - line)
+        if self._neighbours is None:
+            return line + departure
+        explained = self._neighbours(line)
+        return explained + interpolated(x - explained, 0) + departure
+
+
+def from_nothing(backbone: Callable[[Floats], Floats]) -> Callable[..., Floats]:
+    return lambda x, line, distance: backbone(x)
