@@ -8,12 +8,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from tsfast.kernels.triton_support import launch, program, splits_for
+from tsfast.kernels.triton_support import add_parts, launch, pieces, program, splits_for, tile_for
 
-_ROWS = tl.constexpr(16)
-_STEPS = tl.constexpr(32)
-_TAPS = tl.constexpr(16)
-_TERMS = tl.constexpr(128)
+_SAMPLES, _WARPS = 8, 4
+_CWARPS = 4
 
 
 def convolve(x: Tensor, weights: list[Tensor], bias: Tensor | None, out: Tensor) -> None:
@@ -26,22 +24,13 @@ def input_gradient(gradient: Tensor, weights: list[Tensor], out: Tensor) -> None
 
 def weight_gradient(x: Tensor, gradient: Tensor, out: Tensor) -> None:
     (batch, channels, length), size = x.shape, out.shape[2]
-    programs = channels * triton.cdiv(size, _TAPS.value)
-    splits = splits_for(programs, triton.cdiv(batch * length, 8 * _TERMS.value))
+    steps, taps = tile_for(length, 32), min(1 << (size - 1).bit_length(), 64)
+    programs = channels * pieces(size, taps)
+    splits = splits_for(programs, pieces(batch, 8))
     parts = x.new_empty((splits, *out.shape), dtype=torch.float32)
-    launch(
-        _correlate,
-        programs * splits,
-        x,
-        gradient,
-        parts,
-        batch * length,
-        channels,
-        length,
-        size,
-        splits,
-    )
-    out.copy_(parts.sum(0))
+    sizes = batch, channels, length, size, splits
+    launch(_correlate, programs * splits, x, gradient, parts, *sizes, taps, steps, warps=_CWARPS)
+    add_parts((parts,), (out,))
 
 
 def _launch(
@@ -52,67 +41,75 @@ def _launch(
     shape: torch.Size,
     backward: bool,
 ) -> None:
-    rows, sizes = shape[0] * shape[1], tuple(weight.shape[2] for weight in weights)
-    programs = triton.cdiv(rows, _ROWS.value) * triton.cdiv(shape[2], _STEPS.value)
-    launch(_convolve, programs, x, tuple(weights), sizes, bias, out, rows, *shape[1:], backward)
+    (batch, channels, length), sizes = shape, tuple(weight.shape[2] for weight in weights)
+    tile = _SAMPLES if batch > 2 else 1, tile_for(length, 32 * _WARPS)
+    programs = channels * pieces(batch, tile[0]) * pieces(length, tile[1])
+    arguments = x, tuple(weights), sizes, bias, out, *shape, backward, *tile
+    launch(_convolve, programs, *arguments, warps=_WARPS)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["batch", "length"])
 def _convolve(
     x: tl.tensor,
     weights: tl.tensor,
-    sizes: tl.tensor,
+    SIZES: tl.constexpr,
     bias: tl.tensor,
     out: tl.tensor,
-    rows: tl.tensor,
+    batch: tl.tensor,
     channels: tl.tensor,
     length: tl.tensor,
     BACKWARD: tl.constexpr,
+    SAMPLES: tl.constexpr,
+    STEPS: tl.constexpr,
 ) -> None:
-    """Forward, each kernel gives a result of its own. Backward, their gradients are summed."""
-    along = tl.cdiv(length, _STEPS)
-    row = (program() // along * _ROWS + tl.arange(0, _ROWS))[:, None]
-    t = (program() % along * _STEPS + tl.arange(0, _STEPS))[None, :]
-    channel, inside = row % channels, (row < rows) & (t < length)
-    total = tl.zeros((_ROWS, _STEPS), tl.float32)
+    """Forward, each kernel gives a result of its own. Backward, their gradients are summed.
+
+    A program has one channel, so a thread's samples share each tap and its mask.
+    """
+    along = tl.cdiv(length, STEPS)
+    t = (tl.program_id(0) % along * STEPS + tl.arange(0, STEPS))[None, :]
+    channel, first = program() // along % channels, program() // along // channels * SAMPLES
+    sample = first + tl.arange(0, SAMPLES)[:, None]
+    at = (tl.minimum(sample, batch - 1) * channels + channel) * length + t
+    inside, total = (sample < batch) & (t < length), tl.zeros((SAMPLES, STEPS), tl.float32)
     if bias is not None:
         total += tl.load(bias + channel).to(tl.float32)
     for i in tl.static_range(len(weights)):
-        stacked = (row + tl.full((), i, tl.int64) * rows) * length
-        for tap in range(sizes[i]):
-            shift = tap - (sizes[i] - 1) // 2
-            source = t - shift if BACKWARD else t + shift
-            known = (row < rows) & (source >= 0) & (source < length)
-            value = tl.load(x + (stacked if BACKWARD else row * length) + source, known, 0.0)
-            weight = tl.load(weights[i] + channel * sizes[i] + tap)
+        stacked = at + tl.full((), i, tl.int64) * batch * channels * length
+        source = x + (stacked if BACKWARD else at)
+        for tap in tl.range(SIZES[i], loop_unroll_factor=4):
+            shift = (SIZES[i] - 1) // 2 - tap if BACKWARD else tap - (SIZES[i] - 1) // 2
+            value = tl.load(source + shift, (t + shift >= 0) & (t + shift < length), 0.0)
+            weight = tl.load(weights[i] + channel * SIZES[i] + tap)
             total += value.to(tl.float32) * weight.to(tl.float32)
         if not BACKWARD:
-            tl.store(out + stacked + t, total, inside)
-            total = tl.zeros((_ROWS, _STEPS), tl.float32)
+            tl.store(out + stacked, total, inside)
+            total = tl.zeros((SAMPLES, STEPS), tl.float32)
     if BACKWARD:
-        tl.store(out + row * length + t, total, inside)
+        tl.store(out + at, total, inside)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["batch", "length", "splits"])
 def _correlate(
     x: tl.tensor,
     gradient: tl.tensor,
     parts: tl.tensor,
-    terms: tl.tensor,
+    batch: tl.tensor,
     channels: tl.tensor,
     length: tl.tensor,
     size: tl.tensor,
     splits: tl.tensor,
+    TAPS: tl.constexpr,
+    STEPS: tl.constexpr,
 ) -> None:
-    tiles = tl.cdiv(size, _TAPS)
-    tap, slot = program() % tiles * _TAPS + tl.arange(0, _TAPS), program() // tiles
-    channel, split = slot % channels, slot // channels
-    shift, end = (tap - (size - 1) // 2)[:, None], (split + 1) * terms // splits
-    total = tl.zeros((_TAPS, _TERMS), tl.float32)
-    for first in range(split * terms // splits, end, _TERMS):
-        term = (first + tl.arange(0, _TERMS))[None, :]
-        t = term % length
-        at = (term // length * channels + channel) * length + t
-        value = tl.load(x + at + shift, (term < end) & (t + shift >= 0) & (t + shift < length), 0.0)
-        total += value.to(tl.float32) * tl.load(gradient + at, term < end, 0.0).to(tl.float32)
+    tiles = tl.cdiv(size, TAPS)
+    tap, slot = tl.program_id(0) % tiles * TAPS + tl.arange(0, TAPS), program() // tiles
+    shift, total = (tap - (size - 1) // 2)[:, None], tl.zeros((TAPS, STEPS), tl.float32)
+    for first in range(0, length, STEPS):
+        t = (first + tl.arange(0, STEPS))[None, :]
+        known = (t < length) & (t + shift >= 0) & (t + shift < length)
+        for sample in range(slot // channels, batch, splits):
+            row = (sample * channels + slot % channels) * length
+            value = tl.load(x + row + (t + shift), known, 0.0).to(tl.float32)
+            total += value * tl.load(gradient + row + t, t < length, 0.0).to(tl.float32)
     tl.store(parts + slot * size + tap, tl.sum(total, 1), tap < size)

@@ -4,13 +4,13 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from tsfast.kernels.triton_support import launch, program
+from tsfast.kernels.triton_support import launch, pieces, program
 
 _BLOCK = 2048
 
 
 def drop_out(x: Tensor, seed: Tensor, threshold: int, scale: float, out: Tensor) -> None:
-    launch(_drop_out, triton.cdiv(len(x), _BLOCK), x, seed, out, len(x), threshold, scale, _BLOCK)
+    launch(_drop_out, pieces(len(x), _BLOCK), x, seed, out, len(x), threshold, scale, _BLOCK)
 
 
 @triton.jit

@@ -1,233 +1,185 @@
 """2-D convolutions of series that are folded only in the addressing.
 
 A series is [steps, channels]. At period p, tap (dh, dw) of step t reads t + dh * p + dw, unless
-that leaves the row or the series. An item is one branch of one sample. It has a period and a share,
-both read on the device, and is skipped if its share is 0. Taps are [tap, outputs, inputs].
+that leaves the row or the series. The taps of one row therefore read one contiguous run of (dw,
+channel), which is the inner axis of the products. Taps are [height, outputs, width, inputs].
+
+An item is one branch of one sample. It has a period and a share, both read on the device, and is
+skipped if its share is 0. Without `shares`, every item counts and `periods` is one number. Steps
+are counted in 32 bits.
 """
 
 import triton
 import triton.language as tl
 
-from tsfast.kernels.triton_support import gelu, gelu_slope, program
+from tsfast.kernels.triton_support import gelu, gelu_slope, program, rounded
 
-STEPS = tl.constexpr(64)
-
-
-@triton.jit
-def _shifted(
-    series: tl.tensor,
-    t: tl.tensor,
-    column: tl.tensor,
-    dh: tl.tensor,
-    dw: tl.tensor,
-    period: tl.tensor,
-    steps: tl.tensor,
-    channel: tl.tensor,
-    CHANNELS: tl.constexpr,
-) -> tl.tensor:
-    source, column = t + dh * period + dw, column + dw
-    inside = (source >= 0) & (source < steps) & (column >= 0) & (column < period)
-    mask = inside[:, None] & (channel < CHANNELS)[None, :]
-    return tl.load(series + source[:, None] * CHANNELS + channel[None, :], mask, 0.0)
+_TALL = tl.constexpr(16)
 
 
 @triton.jit
-def _convolve(
-    total: tl.tensor,
-    series: tl.tensor,
-    steps: tl.tensor,
-    taps: tl.tensor,
-    period: tl.tensor,
-    first: tl.tensor,
-    output: tl.tensor,
-    RH: tl.constexpr,
-    RW: tl.constexpr,
-    INPUTS: tl.constexpr,
-    OUTPUTS: tl.constexpr,
-    DEPTH: tl.constexpr,
-    PRECISION: tl.constexpr,
-) -> tl.tensor:
-    """Adds the convolution at the STEPS steps from `first`, over the taps that meet any data."""
-    top = -tl.minimum((first + STEPS - 1) // period, RH).to(tl.int32)
-    bottom = tl.minimum((steps - 1) // period - first // period, RH).to(tl.int32)
-    reach = tl.minimum(period - 1, RW).to(tl.int32)
-    t, across = first + tl.arange(0, STEPS), 2 * reach + 1
-    column = t % period
-    chunks: tl.constexpr = (INPUTS + DEPTH - 1) // DEPTH
-    for i in range((bottom + 1 - top) * across * chunks):
-        dh, dw = top + i // chunks // across, i // chunks % across - reach
-        channel = i % chunks * DEPTH + tl.arange(0, DEPTH)
-        row = ((dh + RH) * (2 * RW + 1) + dw + RW).to(tl.int64) * OUTPUTS + output
-        mask = (channel < INPUTS)[:, None] & (output < OUTPUTS)[None, :]
-        weights = tl.load(taps + row[None, :] * INPUTS + channel[:, None], mask, 0.0)
-        values = _shifted(series, t, column, dh, dw, period, steps, channel, INPUTS)
-        total = tl.dot(values, weights, total, input_precision=PRECISION)
-    return total
+def _period_and_share(periods: tl.tensor, shares: tl.tensor, item: tl.tensor) -> tuple:
+    if shares is None:
+        return tl.full((), periods, tl.int32), tl.full((), 1.0, tl.float32)
+    else:
+        return tl.load(periods + item).to(tl.int32), tl.load(shares + item)
 
 
 @triton.jit
-def _tile(steps: tl.tensor, OUTPUTS: tl.constexpr, WIDTH: tl.constexpr) -> tuple:
-    """This program's series, first step and output channels."""
-    across, along = tl.cdiv(OUTPUTS, WIDTH), tl.cdiv(steps, STEPS)
-    output = program() % across * WIDTH + tl.arange(0, WIDTH)
-    return program() // across // along, program() // across % along * STEPS, output
+def _cells(first: tl.tensor, rows: tl.tensor, period: tl.tensor, CELLS: tl.constexpr) -> tuple:
+    """The rows and columns of a tile's cells, then its first and last row and column.
+
+    A tall image is tiled column by column, since the cells of a column skip the same taps.
+    """
+    tall = period < tl.minimum(rows, _TALL)
+    size, cell = tl.where(tall, rows, period), first + tl.arange(0, CELLS)
+    low, high = first // size, (tl.minimum(first + CELLS, rows * period) - 1) // size
+    return (
+        tl.where(tall, cell % size, cell // size),
+        tl.where(tall, cell // size, cell % size),
+        (tl.where(tall, 0, low), tl.where(tall, rows - 1, high)),
+        (tl.where(tall, low, 0), tl.where(tall, high, period - 1)),
+    )
 
 
-@triton.jit
-def spread(
-    x: tl.tensor,
+@triton.jit(do_not_specialize=["items"])
+def convolve(
+    source: tl.tensor,
     taps: tl.tensor,
     bias: tl.tensor,
-    periods: tl.tensor,
-    shares: tl.tensor,
-    hidden: tl.tensor,
+    out: tl.tensor,
     before: tl.tensor,
     scores: tl.tensor,
-    length: tl.tensor,
-    room: tl.tensor,
-    branches: tl.tensor,
-    RH: tl.constexpr,
-    RW: tl.constexpr,
-    INPUTS: tl.constexpr,
-    OUTPUTS: tl.constexpr,
-    DEPTH: tl.constexpr,
-    WIDTH: tl.constexpr,
-    PRECISION: tl.constexpr,
-) -> None:
-    """From each sample's `length` steps to each of its items' whole image, of at most `room` cells.
-
-    Forward, `hidden` is the share times the GELU of the convolution, and `before`, if given, gets
-    the GELU's input. With `scores`, `x` is a gradient: `before` becomes its own gradient, and each
-    program reports its part of the share's.
-    """
-    item, first, output = _tile(room, OUTPUTS, WIDTH)
-    period, share = tl.load(periods + item), tl.load(shares + item)
-    cells = tl.minimum(tl.cdiv(length, period) * period, room)
-    if (share != 0) & (first < cells):
-        z = tl.zeros((STEPS, WIDTH), tl.float32)
-        series = x + item // branches * length * INPUTS
-        z = _convolve(
-            z,
-            series,
-            length,
-            taps,
-            period,
-            first,
-            output,
-            RH,
-            RW,
-            INPUTS,
-            OUTPUTS,
-            DEPTH,
-            PRECISION,
-        )
-        t = first + tl.arange(0, STEPS)
-        at = (item * room + t[:, None]) * OUTPUTS + output[None, :]
-        inside = (t < cells)[:, None] & (output < OUTPUTS)[None, :]
-        if scores is None:
-            z += tl.load(bias + output, output < OUTPUTS, 0.0)[None, :]
-            tl.store(hidden + at, share * gelu(z), inside)
-            if before is not None:
-                tl.store(before + at, z, inside)
-        else:
-            kept = tl.load(before + at, inside, 0.0).to(tl.float32)
-            tl.store(scores + program(), tl.sum(tl.where(inside, z * gelu(kept), 0.0)))
-            tl.store(before + at, share * z * gelu_slope(kept), inside)
-
-
-@triton.jit
-def gather(
-    images: tl.tensor,
-    taps: tl.tensor,
-    bias: tl.tensor,
     periods: tl.tensor,
     shares: tl.tensor,
-    residual: tl.tensor,
-    out: tl.tensor,
+    items: tl.tensor,
     length: tl.tensor,
     room: tl.tensor,
     branches: tl.tensor,
+    TO_IMAGE: tl.constexpr,
     RH: tl.constexpr,
     RW: tl.constexpr,
     INPUTS: tl.constexpr,
     OUTPUTS: tl.constexpr,
-    DEPTH: tl.constexpr,
+    CELLS: tl.constexpr,
     WIDTH: tl.constexpr,
+    DEPTH: tl.constexpr,
     PRECISION: tl.constexpr,
 ) -> None:
-    """The sum of the convolutions of a sample's items, cropped to `length` steps."""
-    sample, first, output = _tile(length, OUTPUTS, WIDTH)
-    total = tl.zeros((STEPS, WIDTH), tl.float32)
-    for item in range(sample * branches, (sample + 1) * branches):
-        if tl.load(shares + item) != 0:
-            period = tl.load(periods + item)
-            image, cells = images + item * room * INPUTS, tl.cdiv(length, period) * period
-            total = _convolve(
-                total,
-                image,
-                tl.minimum(cells, room),
-                taps,
-                period,
-                first,
-                output,
-                RH,
-                RW,
-                INPUTS,
-                OUTPUTS,
-                DEPTH,
-                PRECISION,
+    """From each item's image, in `room` cells, to its first `length` steps; or `TO_IMAGE`, from a
+    sample's `length` steps to the whole image of each of its items.
+
+    An image gets the share times the GELU of the convolution, and `before`, if given, the GELU's
+    input. With `scores`, `source` is a gradient: `before` becomes its own gradient, and each
+    program reports its part of the share's.
+    """
+    across: tl.constexpr = (OUTPUTS + WIDTH - 1) // WIDTH
+    output = tl.program_id(0) % across * WIDTH + tl.arange(0, WIDTH)
+    item, first = program() // across % items, (program() // across // items * CELLS).to(tl.int32)
+    period, share = _period_and_share(periods, shares, item)
+    rows = tl.cdiv(length, period)
+    cells = rows * period
+    if (share != 0) & (first < cells):
+        if TO_IMAGE:
+            source, known = source + item // branches * length * INPUTS, length
+            kept, start = cells, item * room
+        else:
+            source, known = source + item * room * INPUTS, cells
+            kept, start = length, item * length
+        row, column, own_rows, own_columns = _cells(first, rows, period, CELLS)
+        t, exists = row * period + column, first + tl.arange(0, CELLS) < cells
+        top, bottom = -tl.minimum(own_rows[1], RH), tl.minimum(rows - 1 - own_rows[0], RH)
+        left = -tl.minimum(own_columns[1], RW) * INPUTS
+        right = (tl.minimum(period - 1 - own_columns[0], RW) + 1) * INPUTS
+
+        run = tl.arange(0, DEPTH)
+        values_at = source + t.to(tl.int64)[:, None] * INPUTS + run[None, :]
+        stride: tl.constexpr = (2 * RW + 1) * INPUTS
+        taps_at = taps + (RH * OUTPUTS + output.to(tl.int64)[None, :]) * stride + run[:, None]
+        least = -tl.minimum(column, RW) * INPUTS
+        most = tl.where(exists, tl.minimum(period - column, RW + 1), -RW)
+        z = tl.zeros((CELLS, WIDTH), tl.float32)
+        dh, offset = top, left
+        for _ in range((bottom + 1 - top) * tl.cdiv(right - left, DEPTH)):
+            k = offset + run
+            end = tl.maximum(tl.minimum(most, known - t - dh * period), -RW)
+            end = tl.where(row + dh >= 0, end, -RW) * INPUTS
+            inside = (k[None, :] >= least[:, None]) & (k[None, :] < end[:, None])
+            values = tl.load(
+                values_at + ((dh * period).to(tl.int64) * INPUTS + offset), inside, 0.0
             )
-    total += tl.load(bias + output, output < OUTPUTS, 0.0)[None, :]
-    t = first + tl.arange(0, STEPS)
-    at = (sample * length + t[:, None]) * OUTPUTS + output[None, :]
-    inside = (t < length)[:, None] & (output < OUTPUTS)[None, :]
-    if residual is not None:
-        total += tl.load(residual + at, inside, 0.0).to(tl.float32)
-    tl.store(out + at, total, inside)
+            inside = (k < right)[:, None] & (output < OUTPUTS)[None, :]
+            shift = dh.to(tl.int64) * (OUTPUTS * stride) + (RW * INPUTS + offset)
+            z = tl.dot(values, tl.load(taps_at + shift, inside, 0.0), z, input_precision=PRECISION)
+            done = offset + DEPTH >= right
+            dh, offset = dh + done.to(tl.int32), tl.where(done, left, offset + DEPTH)
+
+        at = (start + t[:, None]) * OUTPUTS + output[None, :]
+        wanted = (exists & (t < kept))[:, None] & (output < OUTPUTS)[None, :]
+        if bias is not None:
+            z += tl.load(bias + output, output < OUTPUTS, 0.0)[None, :]
+        if scores is not None:
+            given = tl.load(before + at, wanted, 0.0).to(tl.float32)
+            tl.store(scores + program(), tl.sum(tl.where(wanted, z * gelu(given), 0.0)))
+            tl.store(before + at, rounded(share * z * gelu_slope(given), PRECISION), wanted)
+        elif TO_IMAGE:
+            tl.store(out + at, rounded(share * gelu(z), PRECISION), wanted)
+            if before is not None:
+                tl.store(before + at, z, wanted)
+        else:
+            tl.store(out + at, z, wanted)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["items", "splits"])
 def correlate(
     series: tl.tensor,
     images: tl.tensor,
+    out: tl.tensor,
+    splits: tl.tensor,
     periods: tl.tensor,
     shares: tl.tensor,
-    out: tl.tensor,
+    items: tl.tensor,
     length: tl.tensor,
     room: tl.tensor,
     branches: tl.tensor,
-    items: tl.tensor,
-    splits: tl.tensor,
     RH: tl.constexpr,
     RW: tl.constexpr,
-    NARROW: tl.constexpr,
-    BROAD: tl.constexpr,
-    DEPTH: tl.constexpr,
+    INPUTS: tl.constexpr,
+    OUTPUTS: tl.constexpr,
+    CELLS: tl.constexpr,
     WIDTH: tl.constexpr,
+    DEPTH: tl.constexpr,
     PRECISION: tl.constexpr,
 ) -> None:
-    """out [split, tap, BROAD, NARROW] sums images[t] * series[t shifted by the tap] over items."""
-    deep, wide = tl.cdiv(NARROW, DEPTH), tl.cdiv(BROAD, WIDTH)
-    inner = program() % deep * DEPTH + tl.arange(0, DEPTH)
-    outer = program() // deep % wide * WIDTH + tl.arange(0, WIDTH)
-    slot, count = program() // deep // wide, (2 * RH + 1) * (2 * RW + 1)
-    dh, dw = slot % count // (2 * RW + 1) - RH, slot % count % (2 * RW + 1) - RW
-    total = tl.zeros((WIDTH, DEPTH), tl.float32)
-    for item in range(slot // count * items // splits, (slot // count + 1) * items // splits):
-        period = tl.load(periods + item)
-        if (tl.load(shares + item) != 0) & (tl.abs(dw) < period):
-            cells = tl.minimum(tl.cdiv(length, period) * period, room)
-            own, end = (
-                series + item // branches * length * NARROW,
-                cells - tl.maximum(dh, 0) * period,
-            )
-            for first in range(tl.maximum(-dh, 0) * period, end, STEPS):
-                t = first + tl.arange(0, STEPS)
-                mask = (outer < BROAD)[:, None] & (t < cells)[None, :]
-                image = tl.load(
-                    images + (item * room + t[None, :]) * BROAD + outer[:, None], mask, 0.0
-                )
-                values = _shifted(own, t, t % period, dh, dw, period, length, inner, NARROW)
-                total = tl.dot(image, values, total, input_precision=PRECISION)
-    inside = (outer < BROAD)[:, None] & (inner < NARROW)[None, :]
-    tl.store(out + (slot * BROAD + outer[:, None]) * NARROW + inner[None, :], total, inside)
+    """The gradient of the taps that lead from `series` to `images`, in `splits` parts to be added.
+
+    A program has part of one row's run, and visits only the cells where that meets any data.
+    """
+    stride: tl.constexpr = (2 * RW + 1) * INPUTS
+    deep: tl.constexpr = (stride + DEPTH - 1) // DEPTH
+    across: tl.constexpr = (OUTPUTS + WIDTH - 1) // WIDTH
+    offset, slot = tl.program_id(0) % deep * DEPTH, tl.program_id(0) // deep // across
+    output = tl.program_id(0) // deep % across * WIDTH + tl.arange(0, WIDTH)
+    dh, run = slot % (2 * RH + 1) - RH, offset + tl.arange(0, DEPTH)
+    leftmost, rightmost = offset // INPUTS - RW, tl.minimum((offset + DEPTH - 1) // INPUTS - RW, RW)
+    k, top, left = run - RW * INPUTS, tl.maximum(-dh, 0), tl.maximum(-rightmost, 0)
+    total = tl.zeros((DEPTH, WIDTH), tl.float32)
+    for item in range((slot // (2 * RH + 1)).to(tl.int64), items, splits):
+        period, share = _period_and_share(periods, shares, item)
+        columns = tl.maximum(period - tl.maximum(leftmost, 0) - left, 0)
+        count = tl.where(share != 0, (tl.cdiv(length, period) - tl.abs(dh)) * columns, 0)
+        own = series + (item // branches * length + dh * period) * INPUTS
+        for first in range(0, count, CELLS):
+            cell = first + tl.arange(0, CELLS)
+            column = left + cell % columns
+            t = (top + cell // columns) * period + column
+            end = tl.minimum(tl.minimum(period - column, RW + 1), length - t - dh * period)
+            end = tl.where(cell < count, tl.maximum(end, -RW), -RW) * INPUTS
+            least = -tl.minimum(column, RW) * INPUTS
+            inside = (k[:, None] >= least[None, :]) & (k[:, None] < end[None, :])
+            values = tl.load(own + t.to(tl.int64)[None, :] * INPUTS + k[:, None], inside, 0.0)
+            inside = (cell < count)[:, None] & (output < OUTPUTS)[None, :]
+            image = tl.load(images + (item * room + t[:, None]) * OUTPUTS + output, inside, 0.0)
+            total = tl.dot(values, image, total, input_precision=PRECISION)
+    at = (slot.to(tl.int64) * OUTPUTS + output[None, :]) * stride + run[:, None]
+    tl.store(out + at, total, (run < stride)[:, None] & (output < OUTPUTS)[None, :])

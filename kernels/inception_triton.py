@@ -1,4 +1,4 @@
-"""The Inception convolution and the TimesBlock, as launches of the kernels in folded_triton.py."""
+"""The Inception convolution and the TimesBlock, around the kernels in folded_triton.py."""
 
 from typing import Any, NamedTuple
 
@@ -8,54 +8,62 @@ import triton.language as tl
 from torch import Tensor
 
 from tsfast.kernels import folded_triton as folded
-from tsfast.kernels.triton_support import dot_precision, launch, program, splits_for, tile_for
+from tsfast.kernels.taps_triton import Layer, Merged, distribute, merge
+from tsfast.kernels.triton_support import (
+    dot_precision,
+    launch,
+    pieces,
+    program,
+    splits_for,
+    tile_for,
+)
 
-Layer = tuple[list[Tensor], list[Tensor]]
-
-_BLOCK = tl.constexpr(256)
-
-
-class Merged(NamedTuple):
-    taps: Tensor
-    """[height, width, outputs, inputs]"""
-    bias: Tensor
-
-    def constants(self) -> tuple[Any, ...]:
-        height, width, outputs, inputs = self.taps.shape
-        tiles = tile_for(inputs, 32), tile_for(outputs, 64)
-        return height // 2, width // 2, inputs, outputs, *tiles, dot_precision(self.taps)
-
-    def programs(self, steps: int) -> int:
-        """For each series."""
-        outputs = len(self.bias)
-        return triton.cdiv(steps, folded.STEPS.value) * triton.cdiv(outputs, tile_for(outputs, 64))
+_BLOCK = tl.constexpr(1024)
+_MOST_STEPS = 2**28
 
 
 class Items(NamedTuple):
-    periods: Tensor
+    periods: Tensor | int
     """[batch, branches]"""
-    shares: Tensor
+    shares: Tensor | None
+    number: int
     length: int
     room: int
     """For the cells of one image."""
+    branches: int
 
-    def sizes(self) -> tuple[int, int, int]:
-        return self.length, self.room, self.periods.shape[1]
+
+class Tile(NamedTuple):
+    cells: int
+    width: int
+    """In output channels."""
+    depth: int
+    """Along a row's run of taps and input channels."""
+    warps: int
+    stages: int
+
+
+def convolution_tile(inputs: int, outputs: int, x: Tensor) -> Tile:
+    return Tile(64, tile_for(outputs, 64), 128 // x.element_size(), 4, 4)
+
+
+def correlation_tile(inputs: int, outputs: int, x: Tensor) -> Tile:
+    return Tile(32, tile_for(outputs, 64), 64, 4, 2)
 
 
 def convolve(x: Tensor, layer: Layer, out: Tensor) -> None:
     """`x` and `out` are [batch, height, width, channels]."""
-    _gather(x, _merged(layer, x), _one_item_each(x), None, out)
+    _convolve(x, merge(layer, x), _one_item_each(x), False, out)
 
 
 def convolve_backward(
     x: Tensor, layer: Layer, gradient: Tensor, of_x: Tensor, of_layer: Layer | None
 ) -> None:
-    items = _one_item_each(x)
-    _gather(gradient, transposed := _merged(layer, x, True), items, None, of_x)
+    items, transposed = _one_item_each(x), merge(layer, x, True)
+    _convolve(gradient, transposed, items, False, of_x)
     if of_layer is not None:
-        of_taps = _correlate(x, gradient, items, transposed)
-        _distribute(of_taps, gradient.sum((0, 1, 2), dtype=torch.float32), of_layer)
+        of_bias = gradient.sum((0, 1, 2), dtype=torch.float32)
+        distribute(_correlate(x, gradient, items, transposed), of_bias, of_layer)
 
 
 def mix_periods(
@@ -67,10 +75,10 @@ def mix_periods(
     second: Layer,
     out: Tensor,
 ) -> None:
-    items, inner = _items(x, periods, amplitudes, negligible), _merged(first, x)
-    hidden = x.new_empty((periods.numel(), items.room, len(inner.bias)))
-    _spread(x, inner, items, hidden, None, None)
-    _gather(hidden, _merged(second, x), items, x, out)
+    items, inner = _items(x, periods, amplitudes, negligible), merge(first, x)
+    hidden = x.new_empty((items.number, items.room, inner.taps.shape[1]))
+    _convolve(x, inner, items, True, hidden)
+    _mix(hidden, merge(second, x), items, x, out)
 
 
 def mix_periods_backward(
@@ -87,91 +95,93 @@ def mix_periods_backward(
     of_second: Layer | None,
 ) -> None:
     """Recomputes the hidden layer, so that only the block's input is kept between the passes."""
-    items, inner = _items(x, periods, amplitudes, negligible), _merged(first, x)
-    hidden = x.new_empty((periods.numel(), items.room, len(inner.bias)))
+    items = _items(x, periods, amplitudes, negligible)
+    inner, outer = merge(first, x), merge(second, x, True)
+    hidden = x.new_empty((items.number, items.room, inner.taps.shape[1]))
     before, of_out = torch.zeros_like(hidden), gradient.to(x.dtype)
-    _spread(x, inner, items, hidden, before, None)
+    _convolve(x, inner, items, True, hidden, before)
     if of_second is not None:
         # Shifting the gradient by a tap is shifting the hidden layer by the opposite one.
-        of_taps = _correlate(of_out, hidden, items, outer := _merged(second, x, True))
-        _distribute(of_taps.flip(0, 1).mT, gradient.sum((0, 1)), of_second)
-    else:
-        outer = _merged(second, x, True)
+        distribute(_correlate(of_out, hidden, items, outer), gradient.sum((0, 1)), of_second, True)
     del hidden
-    scores = amplitudes.new_zeros((*periods.shape, outer.programs(items.room)))
-    _spread(of_out, outer, items, None, before, scores)
-    _gather(before, _merged(first, x, True), items, of_out, of_x)
+    tile = convolution_tile(x.shape[2], before.shape[2], x)
+    shape = pieces(items.room, tile.cells), items.number, pieces(before.shape[2], tile.width)
+    scores = amplitudes.new_zeros(shape)
+    _convolve(of_out, outer, items, True, None, before, scores)
+    _mix(before, merge(first, x, True), items, of_out, of_x)
     if of_first is not None:
-        of_taps = _correlate(x, before, items, inner)
-        _distribute(of_taps, before.sum((0, 1), dtype=torch.float32), of_first)
-    # Of equal periods only the first was run. The second bias adds alike to all, and so cancels.
-    scores = ((periods[:, :, None] == periods[:, None]) * scores.sum(2)[:, None]).sum(2)
-    weights = amplitudes.softmax(1)
-    torch.mul(weights, scores - (weights * scores).sum(1, keepdim=True), out=of_amplitudes)
+        of_bias = before.sum((0, 1), dtype=torch.float32)
+        distribute(_correlate(x, before, items, inner), of_bias, of_first)
+    arguments = periods, amplitudes, scores.sum((0, 2)), of_amplitudes, items.branches
+    launch(_shares_backward, len(x), *arguments, tile_for(items.branches))
 
 
 def _one_item_each(x: Tensor) -> Items:
     batch, height, width, _ = x.shape
-    periods = x.new_full((batch, 1), width, dtype=torch.int64)
-    return Items(periods, x.new_ones((batch, 1), dtype=torch.float32), *[height * width] * 2)
+    return Items(width, None, batch, height * width, height * width, 1)
 
 
 def _items(x: Tensor, periods: Tensor, amplitudes: Tensor, negligible: float) -> Items:
     """A period is at most the length, so padding to whole rows less than doubles it."""
-    shares, branches = torch.empty_like(amplitudes), periods.shape[1]
-    width = tile_for(branches, 1 << 20)
-    launch(_shares, periods.numel(), periods, amplitudes, shares, branches, negligible, width)
-    return Items(periods, shares, x.shape[1], 2 * x.shape[1])
+    shares, (batch, branches) = torch.empty_like(amplitudes), periods.shape
+    launch(_shares, batch, periods, amplitudes, shares, branches, negligible, tile_for(branches))
+    return Items(periods, shares, batch * branches, x.shape[1], 2 * x.shape[1], branches)
 
 
-def _merged(layer: Layer, like: Tensor, transposed: bool = False) -> Merged:
-    """The one kernel that a layer equals or, `transposed`, that carries its gradient back."""
-    weights, biases = layer
-    heights, widths = (tuple(weight.shape[axis] for weight in weights) for axis in (2, 3))
-    outputs, inputs = weights[0].shape[:2]
-    matrix = (inputs, outputs) if transposed else (outputs, inputs)
-    taps = like.new_empty((max(heights), max(widths), *matrix))
-    merged = Merged(taps, like.new_empty(matrix[0], dtype=torch.float32))
-    given = tuple(weights), () if transposed else tuple(biases), heights, widths
-    programs = triton.cdiv(taps.numel(), _BLOCK.value)
-    launch(_merge, programs, *merged, *given, *taps.shape, transposed)
-    return merged
+def _convolve(
+    source: Tensor,
+    layer: Merged,
+    items: Items,
+    to_image: bool,
+    out: Tensor | None,
+    before: Tensor | None = None,
+    scores: Tensor | None = None,
+) -> None:
+    if items.length > _MOST_STEPS:
+        raise ValueError(
+            f"the triton back end takes up to {_MOST_STEPS:,} steps or cells in one sample, "
+            f"not {items.length:,}; use the torch one"
+        )
+    height, outputs, width, inputs = layer.taps.shape
+    tile = convolution_tile(inputs, outputs, source)
+    programs = items.number * pieces(items.room, tile.cells) * pieces(outputs, tile.width)
+    arguments = source, *layer, out, before, scores, *items, to_image
+    constants = height // 2, width // 2, inputs, outputs, *tile[:3], dot_precision(source)
+    launch(folded.convolve, programs, *arguments, *constants, warps=tile.warps, stages=tile.stages)
 
 
-def _spread(x: Tensor, layer: Merged, items: Items, *outputs: Tensor | None) -> None:
-    programs = items.periods.numel() * layer.programs(items.room)
-    arguments = *layer, items.periods, items.shares, *outputs, *items.sizes()
-    launch(folded.spread, programs, x, *arguments, *layer.constants())
-
-
-def _gather(x: Tensor, layer: Merged, items: Items, residual: Tensor | None, out: Tensor) -> None:
-    arguments = *layer, items.periods, items.shares, residual, out, *items.sizes()
-    launch(
-        folded.gather, len(out) * layer.programs(items.length), x, *arguments, *layer.constants()
-    )
+def _mix(images: Tensor, layer: Merged, items: Items, residual: Tensor, out: Tensor) -> None:
+    """Each item has its own programs, so their results are added afterwards."""
+    _, length, channels = out.shape
+    parts = out.new_empty((items.number, length, channels), dtype=torch.float32)
+    _convolve(images, Merged(layer.taps, None), items, False, parts)
+    arguments = parts, items.shares, layer.bias, residual, out, length * channels
+    programs = len(out) * pieces(length * channels, _BLOCK.value)
+    launch(_add_branches, programs, *arguments, items.branches, channels)
 
 
 def _correlate(series: Tensor, images: Tensor, items: Items, like: Merged) -> Tensor:
-    """[height, width, the images' channels, the series' channels], for the taps of `like`."""
-    (height, width), narrow, broad = like.taps.shape[:2], series.shape[-1], images.shape[-1]
-    tiles, count = (tile_for(narrow, 32), tile_for(broad, 64)), items.periods.numel()
-    programs = height * width * triton.cdiv(narrow, tiles[0]) * triton.cdiv(broad, tiles[1])
-    splits = splits_for(programs, count)
-    parts = series.new_empty((splits, height, width, broad, narrow), dtype=torch.float32)
-    arguments = images, items.periods, items.shares, parts, *items.sizes(), count, splits
-    constants = height // 2, width // 2, narrow, broad, *tiles, dot_precision(series)
-    launch(folded.correlate, programs * splits, series, *arguments, *constants)
-    return parts.sum(0)
+    """[split, height, the images' channels, width, the series' channels], for `like`'s size."""
+    (height, _, width, _), inputs, outputs = like.taps.shape, series.shape[-1], images.shape[-1]
+    tile = correlation_tile(inputs, outputs, series)
+    programs = height * pieces(width * inputs, tile.depth) * pieces(outputs, tile.width)
+    splits = splits_for(programs, items.number)
+    parts = series.new_empty((splits, height, outputs, width, inputs), dtype=torch.float32)
+    constants: Any = height // 2, width // 2, inputs, outputs, *tile[:3], dot_precision(series)
+    arguments = series, images, parts, splits, *items, *constants
+    launch(folded.correlate, programs * splits, *arguments, warps=tile.warps, stages=tile.stages)
+    return parts
 
 
-def _distribute(of_taps: Tensor, of_bias: Tensor, into: Layer) -> None:
-    """Each kernel's gradient is a crop of the merged one's."""
-    of_taps, of_bias = of_taps.permute(2, 3, 0, 1) / len(into[0]), of_bias / len(into[0])
-    for weight in into[0]:
-        top, left = ((of_taps.shape[axis] - weight.shape[axis]) // 2 for axis in (2, 3))
-        weight.copy_(of_taps[:, :, top : top + weight.shape[2], left : left + weight.shape[3]])
-    for bias in into[1]:
-        bias.copy_(of_bias)
+@triton.jit
+def _weights(
+    periods: tl.tensor, amplitudes: tl.tensor, branches: tl.tensor, WIDTH: tl.constexpr
+) -> tuple:
+    """One sample's items, the softmax of their amplitudes, and which have equal periods."""
+    item, exists = program() * branches + tl.arange(0, WIDTH), tl.arange(0, WIDTH) < branches
+    amplitude = tl.load(amplitudes + item, exists, -float("inf"))
+    weight, period = tl.exp(amplitude - tl.max(amplitude, 0)), tl.load(periods + item, exists, 0)
+    return item, exists, weight / tl.sum(weight, 0), period[:, None] == period[None, :]
 
 
 @triton.jit
@@ -183,45 +193,45 @@ def _shares(
     negligible: tl.tensor,
     WIDTH: tl.constexpr,
 ) -> None:
-    """The softmax of the amplitudes, with that of equal periods given to the first of them."""
-    item, i = program(), tl.arange(0, WIDTH)
-    own, siblings = item % branches, item - item % branches + i
-    amplitude = tl.load(amplitudes + siblings, i < branches, -float("inf"))
-    weight = tl.exp(amplitude - tl.max(amplitude, 0))
-    same = tl.load(periods + siblings, i < branches, 0) == tl.load(periods + item)
-    share = tl.sum(tl.where(same, weight, 0.0), 0) / tl.sum(weight, 0)
-    repeated = tl.min(tl.where(same, i, WIDTH), 0) < own
-    tl.store(shares + item, tl.where(repeated | (share < negligible), 0.0, share))
+    """The weight of equal periods goes to the first of them."""
+    item, exists, weight, same = _weights(periods, amplitudes, branches, WIDTH)
+    share, i = tl.sum(tl.where(same, weight[None, :], 0.0), 1), tl.arange(0, WIDTH)
+    repeated = tl.min(tl.where(same, i[None, :], WIDTH), 1) < i
+    tl.store(shares + item, tl.where(repeated | (share < negligible), 0.0, share), exists)
 
 
 @triton.jit
-def _merge(
-    taps: tl.tensor,
-    bias: tl.tensor,
-    weights: tl.tensor,
-    biases: tl.tensor,
-    heights: tl.tensor,
-    widths: tl.tensor,
-    height: tl.tensor,
-    width: tl.tensor,
-    rows: tl.tensor,
-    columns: tl.tensor,
-    TRANSPOSED: tl.constexpr,
+def _shares_backward(
+    periods: tl.tensor,
+    amplitudes: tl.tensor,
+    of_shares: tl.tensor,
+    out: tl.tensor,
+    branches: tl.tensor,
+    WIDTH: tl.constexpr,
 ) -> None:
-    at = program() * _BLOCK + tl.arange(0, _BLOCK)
-    tap, row, column = at // columns // rows, at // columns % rows, at % columns
-    dh, dw, pair = tap // width - height // 2, tap % width - width // 2, row * columns + column
-    if TRANSPOSED:
-        dh, dw, pair = -dh, -dw, column * rows + row
-    exists = tap < height * width
-    total = tl.zeros((_BLOCK,), tl.float32)
-    for i in tl.static_range(len(weights)):
-        h, w = dh + heights[i] // 2, dw + widths[i] // 2
-        inside = exists & (h >= 0) & (h < heights[i]) & (w >= 0) & (w < widths[i])
-        source = weights[i] + (pair * heights[i] + h) * widths[i] + w
-        total += tl.load(source, inside, 0.0).to(tl.float32)
-    tl.store(taps + at, total / len(weights), exists)
-    total = tl.zeros((_BLOCK,), tl.float32)
-    for i in tl.static_range(len(biases)):
-        total += tl.load(biases[i] + at, at < rows, 0.0).to(tl.float32)
-    tl.store(bias + at, total / len(weights), at < rows)
+    """The second bias adds alike to all branches, and so cancels."""
+    item, exists, weight, same = _weights(periods, amplitudes, branches, WIDTH)
+    score = tl.sum(tl.where(same, tl.load(of_shares + item, exists, 0.0)[None, :], 0.0), 1)
+    tl.store(out + item, weight * (score - tl.sum(weight * score, 0)), exists)
+
+
+@triton.jit
+def _add_branches(
+    parts: tl.tensor,
+    shares: tl.tensor,
+    bias: tl.tensor,
+    residual: tl.tensor,
+    out: tl.tensor,
+    size: tl.tensor,
+    branches: tl.tensor,
+    CHANNELS: tl.constexpr,
+) -> None:
+    along = tl.cdiv(size, _BLOCK)
+    sample, at = program() // along, program() % along * _BLOCK + tl.arange(0, _BLOCK)
+    total = tl.load(residual + sample * size + at, at < size).to(tl.float32)
+    if bias is not None:
+        total += tl.load(bias + at % CHANNELS)
+    for item in range(sample * branches, (sample + 1) * branches):
+        used = tl.where(tl.load(shares + item) != 0, size, 0)
+        total += tl.load(parts + item * size + at, at < used, 0.0)
+    tl.store(out + sample * size + at, total, at < size)

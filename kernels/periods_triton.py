@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from tsfast.kernels.triton_support import launch, program
+from tsfast.kernels.triton_support import launch, pieces, program
 
 _FREQUENCIES = tl.constexpr(16)
 _STEPS = tl.constexpr(64)
@@ -16,7 +16,7 @@ _BINS = tl.constexpr(256)
 def amplitude_spectrum(x: Tensor) -> Tensor:
     batch, length, channels = x.shape
     spectrum = x.new_empty((batch, length // 2 + 1), dtype=torch.float32)
-    tiles = triton.cdiv(spectrum.shape[1], _FREQUENCIES.value)
+    tiles = pieces(spectrum.shape[1], _FREQUENCIES.value)
     launch(_spectrum, batch * tiles, x, spectrum, length, channels, tiles)
     return spectrum
 
@@ -37,11 +37,9 @@ def amplitudes_backward(
 ) -> None:
     (batch, length, channels), k = x.shape, frequencies.shape[1]
     waves = x.new_empty((batch, k, channels, 2), dtype=torch.float32)
-    programs, sizes = batch * triton.cdiv(channels, _CHANNELS.value), (length, channels, k)
+    programs, sizes = batch * pieces(channels, _CHANNELS.value), (length, channels, k)
     launch(_wave_gradients, programs, x, amplitudes, frequencies, gradient, waves, *sizes)
-    launch(
-        _add_waves, programs * triton.cdiv(length, _STEPS.value), waves, frequencies, out, *sizes
-    )
+    launch(_add_waves, programs * pieces(length, _STEPS.value), waves, frequencies, out, *sizes)
 
 
 @triton.jit

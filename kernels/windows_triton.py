@@ -13,7 +13,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from tsfast.kernels.triton_support import launch, program
+from tsfast.kernels.triton_support import launch, pieces, program
 
 _CELLS = tl.constexpr(256)
 _MOST_DOUBLES = 1 << 25
@@ -47,7 +47,7 @@ def _stretches(x: Tensor, doubles_per_row: int) -> Iterator[slice]:
 
 
 def _programs(count: int, tree: Tensor) -> int:
-    return triton.cdiv(count * tree.shape[2], _CELLS.value)
+    return pieces(count * tree.shape[2], _CELLS.value)
 
 
 def _tree(x: Tensor) -> Tensor:

@@ -33,9 +33,9 @@ class AbsentGPU:
         return 0
 
 
-def compile_only(kernel, programs, *arguments, warps=4):
+def compile_only(kernel, programs, *arguments, warps=4, stages=3):
     assert programs < 2**31
-    compiled = kernel.warmup(*arguments, grid=(programs,), num_warps=warps, enable_fp_fusion=True)
+    compiled = kernel.warmup(*arguments, grid=(programs,), num_warps=warps, num_stages=stages)
     COMPILED[compiled.hash] = compiled
 
 

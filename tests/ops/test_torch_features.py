@@ -47,6 +47,7 @@ def op_cases():
         "dropout": ([x, torch.tensor(2**40 + 5)], 0.3),
         "depthwise_conv1d": ([x, torch.randn(20, 1, 4), torch.randn(20)],),
         "depthwise_branches": ([x, torch.randn(20, 1, 4), torch.randn(20, 1, 3)],),
+        "branch_norms": ([torch.randn(2, 3, 2, 3, 7), *tcn[2:4], *tcn[5:9]], [1e-5] * 3),
         "feed_forward": ([tcn[0], *tcn[9:13], torch.arange(2)], 2, [0.2, 0.3]),
         "wide_linear": ([x[0], torch.randn(5, 3), torch.randn(5)],),
         "lstm": ([x, torch.arange(1), *map(torch.randn, [(8, 3), (8, 2), 8, 8])], 0.0),

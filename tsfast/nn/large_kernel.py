@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from tsfast.ops import depthwise_conv1d
-from tsfast.ops.tcn_block import merge_branches
+from tsfast.ops.branch_norms import merge_branches
 
 BRANCHES = ("lkb_origin", "small_conv")
 

@@ -1,7 +1,5 @@
 """Depthwise convolution over time, for kernels of any size."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -32,11 +30,15 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, backend: str | None
     return _op([x, weight] if bias is None else [x, weight, bias], backend=backend)[0]
 
 
-def convolve_each(x: Tensor, weights: Tensors, backend: str) -> Sequence[Tensor]:
-    """`x` convolved with each of several kernels, which `triton` does in one launch."""
+def convolve_each(x: Tensor, weights: Tensors, backend: str) -> Tensor | Tensors:
+    """`x` [batch, variables, features, time] convolved with each of several kernels.
+
+    `triton` does that in one launch, and gives the results stacked.
+    """
+    rows = x.flatten(1, 2)
     if backend == "triton":
-        return _branches_op([x, *weights], backend=backend)[0].unbind()
-    return [convolve(x, weight, None, backend) for weight in weights]
+        return _branches_op([rows, *weights], backend=backend)[0].unflatten(2, x.shape[1:3])
+    return [convolve(rows, weight, None, backend).unflatten(1, x.shape[1:3]) for weight in weights]
 
 
 def taps_before(size: int) -> int:

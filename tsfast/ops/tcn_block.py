@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from tsfast import native
-from tsfast.ops import batch_norm, depthwise
+from tsfast.ops import batch_norm, branch_norms, depthwise
 from tsfast.ops.dropout import draw_seeds
 from tsfast.ops.feed_forward import fused, grouped_conv, grouped_product, layer_by_layer
 from tsfast.ops.function import (
@@ -25,7 +24,6 @@ from tsfast.ops.function import (
 Dropouts = tuple[Tensor | None, list[float]]
 """The seeds and probabilities of one feed-forward."""
 
-_MOMENTS = 5  # Of the two branches: means, variances and covariance.
 _CACHED_FLOATS = 1 << 20
 
 
@@ -64,19 +62,6 @@ def tcn_block(
     return like_input(outputs[0], x), outputs[1] if measured else None
 
 
-def merge_branches(parts: Sequence[Tensors], epsilons: Sequence[float]) -> tuple[Tensor, Tensor]:
-    """The one kernel and bias that the first four of `BlockParts` equal, on running statistics."""
-    kernel, bias = batch_norm.fold(parts[0][0], None, parts[1], epsilons[0])
-    if not parts[2]:
-        return kernel, bias
-    other, other_bias = batch_norm.fold(parts[2][0], None, parts[3], epsilons[1])
-    narrow, wide = sorted([kernel, other], key=lambda taps: taps.shape[2])
-    before = depthwise.taps_before(wide.shape[2]) - depthwise.taps_before(narrow.shape[2])
-    return wide + F.pad(
-        narrow, (before, wide.shape[2] - narrow.shape[2] - before)
-    ), bias + other_bias
-
-
 def _uses_batch(layout: list[int]) -> bool:
     return 2 in (layout[1], layout[3], layout[4])
 
@@ -87,27 +72,9 @@ def _split(inputs: Tensors, layout: list[int]) -> tuple[Tensor, BlockParts, Tens
 
 
 def _large_kernel(x: Tensor, parts: BlockParts, epsilons: list[float], backend: str) -> Tensors:
-    batch, variables, width, tokens = x.shape
-    kernels = parts.large_kernel + parts.small_kernel
-    branches = depthwise.convolve_each(x.flatten(1, 2), kernels, backend)
-    total, first = batch_norm.normalise(branches[0], parts.large_norm, epsilons[0])
-    second = torch.zeros_like(first)
-    if parts.small_kernel:
-        small, second = batch_norm.normalise(branches[1], parts.small_norm, epsilons[1])
-        total = total + small
-    y, third = batch_norm.normalise(
-        total.reshape(batch * variables, width, tokens), parts.norm, epsilons[2]
-    )
-    return [y.view(x.shape), torch.cat([first, second, third], 1)]
-
-
-def _folded_large_kernel(
-    x: Tensor, parts: BlockParts, epsilons: list[float], backend: str
-) -> Tensor:
-    kernel, bias = merge_branches(parts, epsilons)
-    repeated = torch.stack(parts.norm).repeat(1, x.shape[1]).unbind()
-    kernel, bias = batch_norm.fold(kernel, bias, list(repeated), epsilons[2])
-    return depthwise.convolve(x.flatten(1, 2), kernel, bias, backend).view(x.shape)
+    branches = depthwise.convolve_each(x, parts.large_kernel + parts.small_kernel, backend)
+    norms = [parts.large_norm, parts.small_norm, parts.norm]
+    return branch_norms.normalise(branches, norms, epsilons, backend)
 
 
 def _dropouts(seeds: Tensor | None, probabilities: list[float], step: int) -> Dropouts:
@@ -165,7 +132,10 @@ def _composite(backend: str) -> Callable[..., Tensors]:
         if _uses_batch(layout):
             y, *statistics = _large_kernel(x, parts, epsilons, backend)
         else:
-            y, statistics = _folded_large_kernel(x, parts, epsilons, backend), []
+            one_launch = backend == "triton" and not keep
+            kernel, bias = branch_norms.fold(parts, epsilons, one_launch)
+            y = depthwise.convolve(x.flatten(1, 2), kernel, bias, backend).view(x.shape)
+            statistics = []
         if keep or seeds is not None or not x.is_cpu:
             return [x + _feed_forwards(y, *rest), *statistics]
         # A few samples at a time, so that the hidden layers stay in cache.
@@ -182,9 +152,7 @@ def _allocate(inputs: Tensors, layout: list[int], _: object, __: object, keep: b
     x = inputs[0]
     outputs = [empty_like(x)]
     if keep or _uses_batch(layout):
-        channels, dtype = x.shape[1] * x.shape[2], torch.promote_types(x.dtype, torch.float32)
-        outputs.append(x.new_zeros((2, 2 * channels + x.shape[2]), dtype=dtype))
-        outputs.append(x.new_zeros((_MOMENTS, channels), dtype=dtype))
+        outputs += [t.zero_() for t in branch_norms.allocate_statistics(x)]
     return [*outputs, empty_like(x)] if keep else outputs
 
 
