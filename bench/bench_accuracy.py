@@ -1,4 +1,4 @@
-"""Both models on all five tasks, by the commands that docs/accuracy.md shows."""
+"""The models on their papers' protocols, by the commands that docs/accuracy.md shows."""
 
 import io
 import shlex
@@ -14,6 +14,15 @@ from tests.folders import shared
 RUNS = [
     ("long-term", "timesnet", "ETTh1.csv", "", "0.384 / 0.402"),
     ("long-term", "moderntcn", "ETTh1.csv", "", ""),
+    ("long-term", "dlinear", "ETTh1.csv", "", "0.375 / 0.399"),
+    ("long-term", "patchtst", "ETTh1.csv", "", "0.375 / 0.399"),
+    ("long-term", "itransformer", "ETTh1.csv", "", "0.386 / 0.405"),
+    ("long-term", "timemixer", "ETTh1.csv", "", "0.375 / 0.400"),
+    ("long-term", "timemixerpp", "ETTh1.csv", "", ""),
+    ("long-term", "xpatch", "ETTh1.csv", "", "0.363 / 0.390"),
+    ("long-term", "cmos", "ETTh1.csv", "", ""),
+    ("long-term", "olinear", "ETTh1.csv", "", ""),
+    ("long-term", "unitst", "ETTh1.csv", "", ""),
     ("m4", "timesnet", "Hourly-train.csv", "", ""),
     ("m4", "moderntcn", "Hourly-train.csv", "--set 'dims=[64]' --set decay=0.95", ""),
     ("imputation", "timesnet", "ETTh1.csv", "", ""),

@@ -18,7 +18,7 @@ from tests.support import assert_close, block_parameters, inception_layer, sines
 from tsfast import ops
 from tsfast.models import ModernTCN, TimesNet
 from tsfast.nn import Replayed
-from tsfast.ops.function import Op
+from tsfast.ops.function import _OPS, Op
 
 BACKENDS = {
     "tsfast": "auto",
@@ -31,7 +31,16 @@ WIDTHS, BATCHES = [(16, 32), (64, 64), (256, 512)], [32, 1, 512]
 DEVICE = "cuda"
 _SECONDS_PER_CONTENDER = 0.2
 
+# The reference reads its seed on the host, a wait that the authors' dropout does not have.
+STOCK_DROPOUT = {"reference": lambda inputs, p: [torch.dropout(inputs[0], p, True)]}
+
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+@pytest.fixture(autouse=True)
+def _stock_dropout():
+    with mock.patch.dict(_OPS["dropout"].composites, STOCK_DROPOUT):
+        yield
 
 
 def series(batch, length, channels):

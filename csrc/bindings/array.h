@@ -13,6 +13,7 @@
 #include <string>
 
 #include "core/parallel.h"
+#include "layers/dropout.h"
 
 namespace tsfast {
 
@@ -48,6 +49,12 @@ inline float* data_of(const OptionalFloats& array, std::initializer_list<Index> 
   return array ? array->of(shape) : nullptr;
 }
 
+// None without a seed.
+inline Dropout checked_dropout(double probability, const std::optional<Indices>& seed) {
+  require(0 <= probability && probability <= 1, "a probability must lie between 0 and 1");
+  return seed ? Dropout(probability, *seed->of({})) : Dropout();
+}
+
 // Runs a kernel on `threads` threads without the GIL.
 template <class Kernel>
 void launch(int threads, Kernel kernel) {
@@ -57,6 +64,7 @@ void launch(int threads, Kernel kernel) {
 }
 
 void bind_deepar(py::module_& module);
+void bind_encoder(py::module_& module);
 void bind_forest(py::module_& module);
 void bind_layers(py::module_& module);
 void bind_moderntcn(py::module_& module);

@@ -2,10 +2,11 @@
 #include "layers/contexts.h"
 #include "layers/depthwise.h"
 #include "layers/dropout.h"
-#include "layers/in_place.h"
 #include "layers/linear.h"
 #include "layers/patches.h"
 #include "layers/standardise.h"
+#include "layers/strided.h"
+#include "layers/trends.h"
 
 namespace tsfast {
 namespace {
@@ -13,8 +14,7 @@ namespace {
 void dropout_of(Floats x, Indices seed, double probability, Floats out, int threads) {
   const Index count = x.shape[0];
   x.of({count}), out.of({count});
-  require(0 <= probability && probability <= 1, "a probability must lie between 0 and 1");
-  const Dropout dropout(probability, *seed.of({}));
+  const Dropout dropout = checked_dropout(probability, seed);
   launch(threads, [&] { drop_out(dropout, x.data, count, out.data); });
 }
 
@@ -24,19 +24,21 @@ Linear linear_of(const Floats& x, const Floats& weight) {
   return {rows, inputs, outputs, x.of({rows, inputs}), weight.of({outputs, inputs})};
 }
 
-void linear_forward(Floats x, Floats weight, Floats bias, Floats out, int threads) {
+void linear_forward(Floats x, Floats weight, OptionalFloats bias, Floats out, int threads) {
   const Linear l = linear_of(x, weight);
-  bias.of({l.outputs}), out.of({l.rows, l.outputs});
-  launch(threads, [&] { linear(l, bias.data, out.data); });
+  const float* start = data_of(bias, {l.outputs});
+  out.of({l.rows, l.outputs});
+  launch(threads, [&] { linear(l, start, out.data); });
 }
 
 void linear_gradients(Floats x, Floats weight, Floats gradient, OptionalFloats x_gradient,
-                      OptionalFloats weight_gradient, int threads) {
+                      OptionalFloats weight_gradient, OptionalFloats bias_gradient, int threads) {
   const Linear l = linear_of(x, weight);
   gradient.of({l.rows, l.outputs});
   float* of_x = data_of(x_gradient, {l.rows, l.inputs});
   float* of_weight = data_of(weight_gradient, {l.outputs, l.inputs});
-  launch(threads, [&] { linear_backward(l, gradient.data, of_x, of_weight); });
+  float* of_bias = data_of(bias_gradient, {l.outputs});
+  launch(threads, [&] { linear_backward(l, gradient.data, of_x, of_weight, of_bias); });
 }
 
 void products(Floats a, Floats b, Floats out, int threads) {
@@ -45,15 +47,41 @@ void products(Floats a, Floats b, Floats out, int threads) {
   launch(threads, [&] { multiply_each(count, rows, depth, columns, a.data, b.data, out.data); });
 }
 
-void gelu_in_place(Floats x) {
-  float* data = x.of({x.shape[0]});
-  launch(1, [&] { gelu_of_floats(data, x.shape[0]); });
+Filtered filtered_of(const Floats& x, bool adjoint, const Floats& out) {
+  const Index batch = x.shape[0], length = x.shape[1], channels = x.shape[2];
+  require(length > 0, "a series needs at least one step");
+  return {batch, length, channels, x.of({batch, length, channels}), out.like(x), adjoint};
 }
 
-void layer_norm_in_place(Floats x, Floats weight, Floats bias, float epsilon) {
-  const Index rows = x.shape[0], width = x.shape[1];
-  x.of({rows, width}), weight.of({width}), bias.of({width});
-  launch(1, [&] { layer_norm(x.data, rows, width, weight.data, bias.data, epsilon); });
+void moving(Floats x, Index window, bool adjoint, Floats out, int threads) {
+  require(0 < window && window < (1 << 30), "the window is out of range");
+  const Filtered series = filtered_of(x, adjoint, out);
+  launch(threads, [&] { moving_average(series, window); });
+}
+
+void exponential(Floats x, float alpha, std::optional<float> beta, bool adjoint, Floats out, int threads) {
+  const Filtered series = filtered_of(x, adjoint, out);
+  launch(threads, [&] { exponential_average(series, alpha, beta.value_or(0), beta.has_value()); });
+}
+
+StridedDepthwise strided_of(const Floats& x, const Floats& weight, Index stride, const Floats& out) {
+  const Index batch = x.shape[0], channels = x.shape[1], length = x.shape[2], size = weight.shape[2];
+  require(0 < size && size <= length && stride > 0 && channels > 0, "nothing to convolve");
+  const StridedDepthwise layer{batch, channels, length, size, stride, x.of({batch, channels, length}), weight.of({channels, 1, size})};
+  out.of({batch, channels, layer.outputs()});
+  return layer;
+}
+
+void strided_forward(Floats x, Floats weight, Index stride, Floats out, int threads) {
+  const StridedDepthwise layer = strided_of(x, weight, stride, out);
+  launch(threads, [&] { strided_depthwise(layer, out.data); });
+}
+
+void strided_gradients(Floats x, Floats weight, Index stride, Floats gradient, OptionalFloats x_gradient, Floats weight_gradient, int threads) {
+  const StridedDepthwise layer = strided_of(x, weight, stride, gradient);
+  float* of_x = x_gradient ? x_gradient->like(x) : nullptr;
+  weight_gradient.like(weight);
+  launch(threads, [&] { strided_depthwise_backward(layer, gradient.data, of_x, weight_gradient.data); });
 }
 
 bool centre(Array<double> x, Index season, double least_share, double largest, Floats out,
@@ -152,8 +180,10 @@ void bind_layers(py::module_& module) {
   module.def("linear", linear_forward);
   module.def("linear_backward", linear_gradients);
   module.def("multiply_each", products);
-  module.def("gelu", gelu_in_place);
-  module.def("layer_norm", layer_norm_in_place);
+  module.def("moving_average", moving);
+  module.def("exponential_average", exponential);
+  module.def("strided_depthwise", strided_forward);
+  module.def("strided_depthwise_backward", strided_gradients);
   module.def("centre_contexts", centre);
   module.def("standardise", standardise_series);
   module.def("embed_patches", patches_forward);

@@ -37,6 +37,7 @@ PYBIND11_MODULE(TSFAST_MODULE, module) {
   module.def("has_threads", tsfast::has_threads);
   module.def("transpose_resize", tsfast::transpose_arrays);
   tsfast::bind_deepar(module);
+  tsfast::bind_encoder(module);
   tsfast::bind_forest(module);
   tsfast::bind_layers(module);
   tsfast::bind_moderntcn(module);

@@ -16,7 +16,11 @@
 #include "forest/grow.h"
 #include "forest/predict.h"
 #include "layers/contexts.h"
-#include "layers/in_place.h"
+#include "layers/activation.h"
+#include "layers/attention.h"
+#include "layers/layer_norm.h"
+#include "layers/strided.h"
+#include "layers/trends.h"
 #include "layers/linear.h"
 #include "layers/standardise.h"
 #include "moderntcn/forecast.h"
@@ -202,7 +206,8 @@ void layers(Index batch, Index length, Index channels) {
   const Linear layer{rows, length, width, x, parameter(width * length)};
   linear(layer, bias, output(rows * width));
   first = output(size), second = output(width * length);
-  linear_backward(layer, g, first, second);
+  third = output(width);
+  linear_backward(layer, g, first, second, third);
   multiply_each(batch, width, length, channels, layer.weight, x, output(batch * width * channels));
   report("products");
 
@@ -210,9 +215,24 @@ void layers(Index batch, Index length, Index channels) {
   standardise(x, batch, length, channels, 1e-5f, first, second, third);
   transpose_resize(batch, x, {length, channels}, output(size), {channels, length});
   drop_out(Dropout(0.4, 5), x, size, output(size));
-  first = std::copy_n(x, size, output(size)) - size;
-  layer_norm(first, rows, length, g, bias, 1e-5f);
-  gelu_of_floats(first, size);
+  for (bool flag : {false, true}) {
+    activate(flag, Dropout(0.1, 2), x, size, output(size));
+    activate_backward(flag, Dropout(0.1, 2), x, g, size, output(size));
+    moving_average({batch, length, channels, x, output(size), flag}, 6);
+    exponential_average({batch, length, channels, x, output(size), flag}, 0.3f, 0.2f, true);
+  }
+  const AddedNorm added{rows, length, x, g, Dropout(0.1, 2), bias, 1e-5f};
+  layer_norm(added, bias, output(size));
+  first = output(size), second = output(size), third = output(2 * length);
+  layer_norm_backward(added, g, first, second, third, third + length);
+  const StridedDepthwise strided{batch, channels, length, taps, 4, x, weight};
+  strided_depthwise(strided, output(rows * strided.outputs()));
+  first = output(size), second = output(channels * taps);
+  strided_depthwise_backward(strided, g, first, second);
+  const Attention attention{batch, 1, length, length, channels, channels, x, g, x, 0.5f, Dropout(0.1, 2)};
+  attend(attention, output(size));
+  first = output(size), second = output(size), third = output(size);
+  attend_backward(attention, g, first, second, third);
   std::vector<double> values(x, x + size), centres(rows), scales(rows);
   centre_contexts({batch, length, channels, 4, 0.01, 1e140, values.data()}, true, output(size),
                   centres.data(), scales.data());

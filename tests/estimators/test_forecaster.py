@@ -10,6 +10,11 @@ import tsfast
 from tsfast import Forecaster
 
 SMALL = {"timesnet": {"d_model": 8, "d_ff": 8, "num_kernels": 2, "e_layers": 1}, "moderntcn": {}}
+SMALL |= {
+    name: {"d_model": 16, "d_ff": 16, "e_layers": 1}
+    for name in ("patchtst", "timemixer", "unitst", "itransformer", "olinear")
+}
+SMALL["timemixerpp"] = {"d_model": 4, "d_ff": 4, "num_kernels": 2, "top_k": 1, "dropout": 0.0}
 
 
 def signal(rows):

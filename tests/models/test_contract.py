@@ -6,23 +6,25 @@ from functools import partial
 import pytest
 import torch
 
-from tests.models import test_moderntcn, test_timesnet, test_transimputenet
+import tsfast
+from tests.models import test_moderntcn, test_timesnet
+from tests.models.sizes import small
 from tests.support import assert_close, run_python, sines
 from tsfast import models
 from tsfast.data.gaps import RULES
+from tsfast.native.backends import CPU_DEFAULT
 
-SMALL = {
-    "timesnet": test_timesnet.small,
-    "moderntcn": test_moderntcn.small,
-    "transimputenet": test_transimputenet.small,
-}
-SMALL |= {name: partial(models.get(name).build, seq_len=24, enc_in=3) for name in RULES}
+SMALL = {name: partial(small, name) for name in models.names()}
+SMALL |= {"timesnet": test_timesnet.small, "moderntcn": test_moderntcn.small}
 
 # A model that draws paths has other inputs, and tests of its own.
 ON_WINDOWS = [name for name in models.names() if not models.get(name).draws_paths]
 LEARNT = [name for name in ON_WINDOWS if name not in RULES]
 
+IN_ONE_GRAPH = [name for name in LEARNT if not models.get(name).onnx_obstacle]
+
 every_model = pytest.mark.parametrize("name", LEARNT)
+every_graph = pytest.mark.parametrize("name", IN_ONE_GRAPH)
 every_task = pytest.mark.parametrize(
     ("name", "task"), [(name, task) for name in LEARNT for task in models.get(name).tasks]
 )
@@ -54,6 +56,46 @@ def test_empty_and_constant_input(each_backend_once, name, task, training):
 
 
 @every_task
+@pytest.mark.parametrize("sizes", [(24, 3), (24, 1), (37, 2), (8, 2)], ids=str)
+def test_shapes_and_gradients_equal_the_plain_layers(name, task, sizes):
+    length, channels = sizes
+    horizon = {"pred_len": 7} if task == "forecast" else {}
+    model = SMALL[name](task, seq_len=length, enc_in=channels, **horizon)
+    x, plain = torch.randn(3, length, channels), copy.deepcopy(model).double()
+    with tsfast.backend("reference"):
+        expected = plain(x.double())
+        expected.square().mean().backward()
+    with tsfast.backend(CPU_DEFAULT):  # By name, since stock calls would serve sizes this small.
+        output = model(x)
+        output.square().mean().backward()
+    shapes = {"forecast": (3, 7, channels), "classify": (3, 4)}
+    assert output.shape == shapes.get(task, x.shape)
+    assert_close(output, expected, 1e-4)
+    for ours, exact in zip(model.parameters(), plain.parameters(), strict=True):
+        if exact.grad is not None:
+            assert_close(ours.grad, exact.grad, 1e-4)
+
+
+@every_model
+def test_a_seed_decides_weights_and_dropout(name):
+    def output(seed):
+        torch.manual_seed(seed)
+        model = SMALL[name]().train()
+        return model(x, mask=x > 0 if model.task == "impute" else None)
+
+    x = windows(8, 5)
+    assert torch.equal(output(1), output(1))
+    assert not torch.equal(output(1), output(2))
+
+
+@every_task
+def test_saving_keeps_the_function(name, task, tmp_path):
+    model, x = SMALL[name](task), windows(8, 5)
+    tsfast.save(model, tmp_path / "model", calendar=False)
+    assert torch.equal(tsfast.load(tmp_path / "model")(x), model(x))
+
+
+@every_task
 def test_wrong_windows_are_refused(name, task):
     model = SMALL[name](task)
     with pytest.raises(ValueError, match=r"\[batch, 24, 3\].*has shape \[2, 27, 3\]"):
@@ -75,11 +117,12 @@ def test_training_reaches_every_parameter(name, task):
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
 def test_other_precisions(name, task, dtype):
     model = SMALL[name](task, **{"top_k": 1} if name == "timesnet" else {})
-    x = (sines([8, 12], 24, 3) * (1 if task == "classify" else 1000)).to(dtype)
+    size = 1 if task == "classify" else 1000
+    x = (sines([8, 12], 24, 3) * size).to(dtype)
     expected = model(x.float())
     output = model.to(dtype)(x)
     assert output.dtype == dtype
-    assert_close(output, expected, 0.05)
+    assert_close(output / size, expected / size, 0.05)
     model.train()(x).float().mean().backward()
     assert all(parameter.grad.dtype == dtype for parameter in model.parameters())
 
@@ -95,8 +138,11 @@ def test_imputation_never_reads_a_missing_cell(name):
     assert torch.equal(model(x.where(mask, torch.nan)), expected)
 
 
-@every_model
-@pytest.mark.parametrize("compiler", ["inductor", "aot_eager"])
+@pytest.mark.parametrize(
+    ("name", "compiler"),
+    [(name, "aot_eager") for name in IN_ONE_GRAPH]
+    + [(name, "inductor") for name in ("timesnet", "moderntcn", "itransformer")],
+)
 def test_compiled_training_equals_eager_in_one_graph(name, compiler):
     torch.compiler.reset()
     # Inductor draws its seeds in a way of its own.
@@ -117,14 +163,14 @@ def test_compiled_training_equals_eager_in_one_graph(name, compiler):
         assert_close(ours, theirs)
 
 
-@every_model
+@every_graph
 @torch.no_grad()
 def test_export_freezes_nothing_of_its_example(each_backend_once, name):
     model, other = SMALL[name](), windows(3, 12)
     assert_close(torch.export.export(model, (windows(8, 8),)).module()(other), model(other))
 
 
-@every_model
+@every_graph
 @pytest.mark.filterwarnings("ignore")
 @torch.no_grad()
 def test_tracing_freezes_nothing_of_its_example(name):

@@ -16,7 +16,7 @@ from tests.support import (
     output_and_gradients,
 )
 from tsfast import ops
-from tsfast.ops.linear import wide_linear
+from tsfast.ops.linear import linear
 from tsfast.ops.patches import embed_patches
 from tsfast.ops.standardise import standardise_channels
 
@@ -55,7 +55,7 @@ def test_a_nan_reaches_only_the_steps_that_its_kernel_covers(backend):
 def test_wide_linear(backend, seed, rows, inputs, outputs, layout):
     torch.manual_seed(seed)
     tensors = torch.randn(rows, inputs), torch.randn(outputs, inputs), torch.randn(outputs)
-    assert_matches_reference(wide_linear, *[laid_out(t, layout) for t in tensors])
+    assert_matches_reference(linear, *[laid_out(t, layout) for t in tensors])
 
 
 @given(seeds, batches, st.integers(3, 700), widths, layouts)

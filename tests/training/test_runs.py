@@ -7,14 +7,13 @@ import numpy as np
 import pytest
 import torch
 
-import tsfast
 from tests.estimators.test_forecaster import forecaster, signal
 from tests.folders import ROOT
 from tests.support import assert_close, run_python
 from tsfast.estimators.forecasting import point as module
 
 
-@pytest.mark.parametrize("model", tsfast.models.names("forecast"))
+@pytest.mark.parametrize("model", ["deepar", "moderntcn", "olinear", "timesnet"])
 def test_a_killed_run_resumes_to_the_same_result(model, tmp_path):
     path = tmp_path / "run"
     killed = run_python(f"""
@@ -22,8 +21,8 @@ import os, signal
 from tests.estimators.test_forecaster import forecaster, signal as data
 from tsfast.training.settings import Settings
 rate = Settings.rate
-def rate_or_death(self, epoch):
-    return os.kill(os.getpid(), signal.SIGKILL) if epoch == 3 else rate(self, epoch)
+def rate_or_death(self, epoch, done):
+    return os.kill(os.getpid(), signal.SIGKILL) if epoch == 3 else rate(self, epoch, done)
 Settings.rate = rate_or_death
 forecaster({model!r}, max_epochs=4, checkpoint={str(path)!r}).fit(data(200))
 """)

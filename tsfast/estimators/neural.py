@@ -17,10 +17,11 @@ from tsfast.estimators.saving import SavableEstimator
 from tsfast.models.base import own_loss
 from tsfast.models.inputs import Task
 from tsfast.ops.checks import check_positive
-from tsfast.training import DivergedError, Epoch, Settings, in_batches, seeded, train
+from tsfast.training import DivergedError, Epoch, Settings, in_batches, seeded
 from tsfast.training.building import build_checked, with_weights
 from tsfast.training.checkpoints import as_arrays
 from tsfast.training.distributed import own_device
+from tsfast.training.pretraining import train_in_stages
 
 _SET_FROM_DATA = {"task", "seq_len", "pred_len", "enc_in", "c_out", "num_class"}
 _BYTES_PER_CELL = 400  # Of a batch, for the activations of a model of the usual width.
@@ -80,9 +81,10 @@ class NeuralEstimator(SavableEstimator):
     ) -> None:
         """`loss` serves a model that has none of its own."""
         self.model_name_, device = self.model, own_device(self.device)
-        self.model_args_: dict[str, Any] = {"task": self._task} | arguments
-        steps = arguments["seq_len"] + arguments.get("pred_len", 0)
-        cells = self.batch_size * steps * arguments["enc_in"]
+        lengths = arguments["seq_len"], arguments.get("pred_len", 0)
+        suited = dict(self._entry().fitted_to(*lengths))
+        self.model_args_: dict[str, Any] = {"task": self._task} | suited | arguments
+        cells = self.batch_size * sum(lengths) * arguments["enc_in"]
         check_memory(
             _BYTES_PER_CELL * cells, "a batch", "lower batch_size, or choose fewer columns"
         )
@@ -91,7 +93,7 @@ class NeuralEstimator(SavableEstimator):
             settings = self._chosen_settings(len(training))
             try:
                 task = training, validation, settings, own_loss(self.model_) or loss
-                self.history_ = train(self.model_, *task, self.progress, self.checkpoint)
+                self.history_ = train_in_stages(self.model_, *task, self.progress, self.checkpoint)
             except DivergedError as error:
                 if not error.history:
                     raise

@@ -9,11 +9,13 @@ from torch import nn
 from tsfast import models
 from tsfast.data.log import logger
 from tsfast.data.windows import Examples
+from tsfast.models.base import own_loss
 from tsfast.models.recipes import RECIPES, Recipe
-from tsfast.training import Settings, seeded, train
+from tsfast.training import Settings, seeded
 from tsfast.training.building import build_checked
 from tsfast.training.distributed import own_device
 from tsfast.training.loop import Loss
+from tsfast.training.pretraining import train_in_stages
 
 _TRAINING = {each.name for each in fields(Settings)}
 
@@ -62,8 +64,12 @@ class Experiment:
         device = own_device(self.device)
         with seeded(self.seed, device):
             arguments = sizes | self.arguments
+            if self.protocol != "long-term":  # Whose windows may be too short for the defaults.
+                lengths = arguments["seq_len"], arguments.get("pred_len", 0)
+                arguments = dict(self.entry.fitted_to(*lengths)) | arguments
             network = build_checked(lambda: self.entry.create(arguments), self.model).to(device)
-            train(
+            loss = (own_loss(network) or loss) if self.protocol == "long-term" else loss
+            train_in_stages(
                 network, training, validation, self.settings, loss, self.progress, self.checkpoint
             )
         return network

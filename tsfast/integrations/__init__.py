@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from torch import nn
 
+from tsfast.integrations.encoders import STOCK_LAYERS, FastEncoderLayer, FastMovingAverage
 from tsfast.integrations.moderntcn import (
     FastDepthwise,
     FastShortTermBlock,
@@ -28,6 +29,8 @@ _REPLACEMENTS: tuple[type[Replacement], ...] = (
     FastDepthwise,
     FastTCNBlock,
     FastShortTermBlock,
+    FastMovingAverage,
+    FastEncoderLayer,
 )
 
 logger = logging.getLogger("tsfast")
@@ -56,6 +59,7 @@ def accelerate(model: Model) -> Model:
                 break
         if reasons and all(reasons):
             refused.append(f"{path or 'the model'} ({type(module).__name__}): {reasons[0]}")
+    swapped.update(_swap_stock_layers([module for _, module in modules]))
     if swapped:
         logger.info("accelerated %s", ", ".join(f"{n} x {name}" for name, n in swapped.items()))
     remarks = [f"left {entry}" for entry in reversed(refused)]
@@ -73,6 +77,16 @@ def restore(model: Model) -> Model:
     for _, module in _modules_of(model):
         unswap(module)
     return model
+
+
+def _swap_stock_layers(modules: list[nn.Module]) -> Iterator[str]:
+    if any(isinstance(module, FastEncoderLayer | FastMovingAverage) for module in modules):
+        blocks = [module for module in modules if isinstance(module, FastTimesBlock | FastTCNBlock)]
+        fused = {part for block in blocks for part in block.modules()}
+        for module in modules:
+            if type(module) in STOCK_LAYERS and module not in fused:
+                swap(module, STOCK_LAYERS[type(module)])
+                yield type(module).__name__
 
 
 def _modules_of(model: object) -> Iterator[tuple[str, nn.Module]]:

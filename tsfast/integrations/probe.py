@@ -59,11 +59,11 @@ def _random_buffer(buffer: Tensor, generator: torch.Generator) -> Tensor:
 def _compare(host: nn.Module, ours: nn.Module, x: Tensor, generator: torch.Generator) -> str | None:
     x.requires_grad_()
     leaves = [x, *host.parameters()]
-    found = ours(x)
+    found = _first(ours(x))
     cotangent = torch.randn(found.shape, generator=generator, dtype=found.dtype)
     before = _attributes(host)
     try:
-        expected = host(x * 1)  # A copy, in case it works in place.
+        expected = _first(host(x * 1))  # A copy, in case it works in place.
         expected_gradients = torch.autograd.grad(
             expected, leaves, cotangent, materialize_grads=True
         )
@@ -84,6 +84,11 @@ def _compare(host: nn.Module, ours: nn.Module, x: Tensor, generator: torch.Gener
     if not all(_agree(a, b, _GRADIENT_TOLERANCE, noise) for a, b in pairs):
         return "its gradients differ from the published block's"
     return None
+
+
+def _first(result: Any) -> Tensor:
+    """An encoder layer also has a place for its attention weights."""
+    return result[0] if isinstance(result, tuple) else result
 
 
 def _attributes(module: nn.Module) -> dict[tuple[str, str], Any]:

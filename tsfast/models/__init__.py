@@ -1,21 +1,42 @@
 """The models, and a registry of what each can do."""
 
+from tsfast.models.base import WindowModel
+from tsfast.models.cmos import CMoS
 from tsfast.models.deepar import DeepAR
+from tsfast.models.dlinear import DLinear
+from tsfast.models.itransformer import ITransformer
 from tsfast.models.moderntcn import ModernTCN
-from tsfast.models.registry import Entry, get, name_of, names
+from tsfast.models.olinear import OLinear
+from tsfast.models.patchtst import PatchTST
+from tsfast.models.registry import Entry, get, name_of, names, register
 from tsfast.models.rules import LastValue, LinearInterpolation
+from tsfast.models.timemixer import TimeMixer
+from tsfast.models.timemixerpp import TimeMixerPP
 from tsfast.models.timesnet import TimesNet
 from tsfast.models.transimputenet import TransImputeNet
+from tsfast.models.unitst import UniTST
+from tsfast.models.xpatch import XPatch
 
 __all__ = [
+    "CMoS",
+    "DLinear",
     "DeepAR",
     "Entry",
+    "ITransformer",
     "LastValue",
     "LinearInterpolation",
     "ModernTCN",
+    "OLinear",
+    "PatchTST",
+    "TimeMixer",
+    "TimeMixerPP",
     "TimesNet",
     "TransImputeNet",
+    "UniTST",
+    "WindowModel",
+    "XPatch",
     "get",
     "name_of",
     "names",
+    "register",
 ]

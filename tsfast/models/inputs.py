@@ -4,16 +4,9 @@ from typing import Literal, get_args
 
 from torch import Tensor
 
-from tsfast.ops.checks import check_input, check_positive
+from tsfast.ops.checks import check_choice, check_input, check_positive
 
 Task = Literal["forecast", "impute", "classify", "detect"]
-
-
-def check_choice(**options: tuple[object, ...]) -> None:
-    """Each is a value, followed by those that it may take."""
-    for name, (value, *choices) in options.items():
-        if value not in choices:
-            raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
 
 
 def check_task(task: str, *possible: Task) -> None:

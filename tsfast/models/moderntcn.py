@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tsfast.models.base import Model
+from tsfast.models.base import Model, drop_keys
 from tsfast.models.inputs import (
     Task,
     check_mask,
@@ -20,9 +20,9 @@ from tsfast.models.inputs import (
     observed_cells,
 )
 from tsfast.nn.batch_norm import apply_norm
-from tsfast.nn.decomposition import moving_average
+from tsfast.nn.dense import Linear
 from tsfast.nn.dropout import Dropout
-from tsfast.nn.heads import FlattenHead, WideLinear
+from tsfast.nn.heads import FlattenHead
 from tsfast.nn.large_kernel import LargeKernelConv
 from tsfast.nn.normalisation import standardise_observed
 from tsfast.nn.patches import LinearPatches, NormalisedPatches, unseen_steps
@@ -32,6 +32,7 @@ from tsfast.nn.tcn_forecast import fused_forecast
 from tsfast.ops import tcn_forecast
 from tsfast.ops.checks import check_positive
 from tsfast.ops.function import like_input
+from tsfast.ops.trends import moving_average
 
 # What the authors' checkpoints may hold and their code never runs.
 _SOMETIMES_UNUSED = re.compile(
@@ -116,7 +117,7 @@ class ModernTCN(Model):
         def head() -> tuple[str, nn.Module]:
             if task == "classify":
                 check_positive(num_class=num_class)
-                return "head_class", WideLinear(enc_in * width * tokens, num_class or 0)
+                return "head_class", Linear(enc_in * width * tokens, num_class or 0)
             if task == "detect":
                 if tokens * patch_size < seq_len:
                     raise ValueError(
@@ -213,10 +214,12 @@ class _Network(nn.Module):
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         own = dict(self.named_modules())
-        for key in [key for key in state if key.startswith(prefix)]:
-            match = _SOMETIMES_UNUSED.match(key, len(prefix))
-            if match and match[1] not in own and not self._would_have_used(match[1]):
-                del state[key]
+
+        def is_unused(key: str) -> bool:
+            match = _SOMETIMES_UNUSED.match(key)
+            return bool(match and match[1] not in own and not self._would_have_used(match[1]))
+
+        drop_keys(state, prefix, is_unused)
         super()._load_from_state_dict(state, prefix, *rest)
 
     def _would_have_used(self, name: str) -> bool:

@@ -1,18 +1,28 @@
 """The models by name, and what each can do."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any
 
 from torch import nn
 
+from tsfast.models.cmos import CMoS
 from tsfast.models.deepar import DeepAR
+from tsfast.models.dlinear import DLinear
 from tsfast.models.inputs import Task
+from tsfast.models.itransformer import ITransformer
 from tsfast.models.moderntcn import ModernTCN
+from tsfast.models.olinear import OLinear
+from tsfast.models.patchtst import PatchTST
 from tsfast.models.rules import LastValue, LinearInterpolation
+from tsfast.models.timemixer import TimeMixer
+from tsfast.models.timemixerpp import TimeMixerPP
 from tsfast.models.timesnet import TimesNet
 from tsfast.models.transimputenet import TransImputeNet
+from tsfast.models.unitst import UniTST
+from tsfast.models.xpatch import XPatch
 
 
 @dataclass(frozen=True)
@@ -21,10 +31,12 @@ class Entry:
     tasks: tuple[Task, ...]
     context: int
     """How many past steps a forecast usually reads."""
-    context_step: str | None = None
-    """The argument, if any, that the context should be a multiple of, so that all of it is read."""
+    context_step: str | int = 1
+    """What the context should be a multiple of, or the argument that says so."""
     defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """By task, the arguments that estimators use in place of the constructor's defaults."""
+    fitted_to: Callable[[int, int], Mapping[str, Any]] = lambda length, horizon: {}
+    """Further such arguments, which must suit the lengths that an estimator has chosen."""
     reads_marks: bool = False
     draws_paths: bool = False
     """Whether it gives a distribution, from inputs that only the `Forecaster` prepares."""
@@ -38,16 +50,39 @@ class Entry:
             raise ValueError(f"the model's arguments are wrong: {error}") from None
 
     def usable_context(self, most: int, arguments: Mapping[str, Any]) -> int:
-        if self.context_step is None:
-            return most
-        step = arguments.get(
-            self.context_step, signature(self.build).parameters[self.context_step].default
-        )
+        step: Any = self.context_step
+        if isinstance(step, str):
+            step = arguments.get(step, signature(self.build).parameters[step].default)
         return most - most % step or most
+
+
+def _patches(length: int, horizon: int) -> dict[str, int]:
+    stride = min(8, max(1, length // 6))
+    return {"patch_len": 2 * stride, "stride": stride}
+
+
+def _chunks(length: int, horizon: int) -> dict[str, int]:
+    common = math.gcd(length, horizon)
+    size = max(n for n in range(1, 25) if common % n == 0 and (n == 1 or 4 * n <= length))
+    return {"seg_size": size, "kernel_size": min(8, length)}
+
+
+def _scales(length: int, horizon: int) -> dict[str, int]:
+    return {"down_sampling_layers": min(3, max(1, length.bit_length() - 3))}
+
+
+def _even_scales(length: int, horizon: int) -> dict[str, int]:
+    halvings = max(n for n in range(3) if length % 2**n == 0 and (n == 0 or length >= 2 ** (n + 1)))
+    return {"down_sampling_layers": max(halvings, 1), "down_sampling_window": 2 if halvings else 1}
+
+
+def _for_all_tasks(**arguments: Any) -> dict[str, dict[str, Any]]:
+    return dict.fromkeys(_ALL_TASKS, arguments)
 
 
 _ALL_TASKS: tuple[Task, ...] = ("forecast", "impute", "classify", "detect")
 _MODELS = {
+    "cmos": Entry(CMoS, CMoS.tasks, context=336, context_step=12, fitted_to=_chunks),
     "deepar": Entry(
         DeepAR,
         ("forecast",),
@@ -63,6 +98,14 @@ _MODELS = {
         },
         draws_paths=True,
         onnx_obstacle="its forecasts are seeded random draws; tsfast.runtime runs it without torch",
+    ),
+    "dlinear": Entry(DLinear, _ALL_TASKS, context=336),
+    "itransformer": Entry(
+        ITransformer,
+        _ALL_TASKS,
+        context=96,
+        defaults=_for_all_tasks(d_model=128, d_ff=128),
+        reads_marks=True,
     ),
     "last_value": Entry(LastValue, ("impute",), context=96),
     "linear_interpolation": Entry(LinearInterpolation, ("impute",), context=96),
@@ -84,15 +127,56 @@ _MODELS = {
             "classify": {"dims": [32], "patch_size": 4, "patch_stride": 2, "large_size": [31]},
         },
     ),
+    "olinear": Entry(
+        OLinear,
+        OLinear.tasks,
+        context=96,
+        defaults={"forecast": {"d_model": 128, "d_ff": 128, "embed_size": 4, "dropout": 0.1}},
+    ),
+    "patchtst": Entry(
+        PatchTST,
+        _ALL_TASKS,
+        context=336,
+        defaults=_for_all_tasks(
+            variant="authors", d_model=16, d_ff=128, n_heads=4, e_layers=3, dropout=0.2
+        ),
+        fitted_to=_patches,
+    ),
+    "timemixer": Entry(
+        TimeMixer, _ALL_TASKS, context=96, context_step=8, fitted_to=_scales, reads_marks=True
+    ),
+    "timemixerpp": Entry(
+        TimeMixerPP,
+        _ALL_TASKS,
+        context=96,
+        context_step=4,
+        fitted_to=_even_scales,
+        onnx_obstacle="the shapes of its images depend on the periods that it finds",
+    ),
     "timesnet": Entry(
         TimesNet,
         _ALL_TASKS,
         context=96,
         reads_marks=True,
-        defaults={task: {"top_k": 3} for task in _ALL_TASKS},
+        defaults=_for_all_tasks(top_k=3),
     ),
     "transimputenet": Entry(TransImputeNet, ("impute",), context=24),
+    "unitst": Entry(
+        UniTST,
+        UniTST.tasks,
+        context=96,
+        defaults={"forecast": {"d_model": 64, "d_ff": 128}},
+        fitted_to=_patches,
+    ),
+    "xpatch": Entry(XPatch, XPatch.tasks, context=336, fitted_to=_patches),
 }
+
+
+def register(name: str, entry: Entry) -> None:
+    """Makes a model of your own known to the estimators, and to saving and export."""
+    if name in _MODELS:
+        raise ValueError(f"a model named {name!r} is registered already")
+    _MODELS[name] = entry
 
 
 def names(task: Task | None = None) -> list[str]:

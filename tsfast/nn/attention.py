@@ -1,58 +1,89 @@
-"""Multi-head attention and the post-norm layer around it, with Time-Series-Library's names."""
+"""Multi-head attention and the post-norm encoder around it, with Time-Series-Library's names."""
 
+from collections.abc import Iterable
+from typing import Any
+
+import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from tsfast.nn.dropout import Dropout
-from tsfast.ops.checks import check_positive
+from tsfast.nn.dense import NORMS, Activation, Linear, TokenConv
+from tsfast.ops.attention import attention
+from tsfast.ops.checks import check_positive, check_probability
 
 
 class Attention(nn.Module):
-    def __init__(self, width: int, heads: int, scaled: bool = True) -> None:
+    """Of the tokens of [batch, tokens, width] to each other, or to those of a `context`."""
+
+    def __init__(
+        self, width: int, heads: int, scaled: bool = True, dropout: float = 0.0, bias: bool = True
+    ) -> None:
         super().__init__()
         check_positive(d_model=width, n_heads=heads)
+        check_probability(dropout)
         if heads > width:
-            raise ValueError(f"n_heads={heads} must not exceed d_model={width}")
-        inner, self.heads, self.scale = width // heads * heads, heads, None if scaled else 1.0
-        self.query_projection = nn.Linear(width, inner)
-        self.key_projection = nn.Linear(width, inner)
-        self.value_projection = nn.Linear(width, inner)
-        self.out_projection = nn.Linear(inner, width)
+            raise ValueError(f"n_heads={heads} must not exceed the tokens' width of {width}")
+        inner, self.heads, self.p = width // heads * heads, heads, dropout
+        self.scale = (width // heads) ** -0.5 if scaled else 1.0
+        self.query_projection = Linear(width, inner, bias)
+        self.key_projection = Linear(width, inner, bias)
+        self.value_projection = Linear(width, inner, bias)
+        self.out_projection = Linear(inner, width, bias)
 
-    def forward(self, x: Tensor) -> Tensor:
-        maps = self.query_projection, self.key_projection, self.value_projection
-        query, key, value = (
-            each(x).unflatten(2, (self.heads, -1)).transpose(1, 2) for each in maps
-        )
-        mixed = F.scaled_dot_product_attention(query, key, value, scale=self.scale)
-        return self.out_projection(mixed.transpose(1, 2).flatten(2))
-
-
-class TokenConv(nn.Conv1d):
-    """Along the tokens of [batch, tokens, width]. At a size of 1 it is a matrix product."""
-
-    def __init__(self, inputs: int, outputs: int, size: int = 1) -> None:
-        check_positive(d_ff=outputs, kernel_size=size)
-        super().__init__(inputs, outputs, size, padding="same")
-
-    def forward(self, input: Tensor) -> Tensor:
-        if self.kernel_size == (1,):
-            return F.linear(input, self.weight.squeeze(2), self.bias)
-        return super().forward(input.mT).mT
+    def forward(
+        self, x: Tensor, context: Tensor | None = None, earlier: list[Tensor] | None = None
+    ) -> Tensor:
+        """Layers that share a list `earlier` add up their scores, which is residual attention."""
+        context, heads = x if context is None else context, (self.heads, -1)
+        query = self.query_projection(x).unflatten(2, heads)
+        key = self.key_projection(context).unflatten(2, heads)
+        if earlier is not None:
+            if earlier:  # A sum of products is the product of their factors side by side.
+                query, key = torch.cat([earlier[0], query], 3), torch.cat([earlier[1], key], 3)
+            earlier[:] = query, key
+        value = self.value_projection(context).unflatten(2, heads)
+        mixed = attention(query, key, value, self.scale, self.p * self.training)
+        return self.out_projection(mixed.flatten(2))
 
 
 class EncoderLayer(nn.Module):
+    """Any mixing of tokens and then a feed-forward, each added to its input and normalised.
+
+    `dropouts` are those after the mixing, inside the feed-forward and after it.
+    """
+
     def __init__(
-        self, attention: nn.Module, width: int, hidden: int, dropout: float, kernel_size: int = 1
+        self,
+        attention: nn.Module,
+        width: int,
+        hidden: int,
+        dropouts: tuple[float, float, float],
+        activation: str = "gelu",
+        norm: str = "layer",
+        kernel_size: int = 1,
     ) -> None:
         super().__init__()
-        self.attention, self.dropout = attention, Dropout(dropout)
-        self.conv1, self.conv2 = (
-            TokenConv(width, hidden, kernel_size),
-            TokenConv(hidden, width, kernel_size),
-        )
-        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.attention, self.dropouts = attention, dropouts
+        self.conv1 = TokenConv(width, hidden, kernel_size)
+        self.activation = Activation(activation, dropouts[1])
+        self.conv2 = TokenConv(hidden, width, kernel_size)
+        self.norm1, self.norm2 = NORMS[norm](width), NORMS[norm](width)
+
+    def forward(self, x: Tensor, **for_attention: Any) -> Tensor:
+        x = self.norm1(x, self.attention(x, **for_attention), self.dropouts[0] * self.training)
+        branch = self.conv2(self.activation(self.conv1(x)))
+        return self.norm2(x, branch, self.dropouts[2] * self.training)
+
+
+class Encoder(nn.Module):
+    def __init__(
+        self, layers: Iterable[nn.Module], norm: nn.Module | None = None, residual: bool = False
+    ) -> None:
+        super().__init__()
+        self.attn_layers, self.norm, self.residual = nn.ModuleList(layers), norm, residual
+        check_positive(e_layers=len(self.attn_layers))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.norm1(x + self.dropout(self.attention(x)))
-        return self.norm2(x + self.dropout(self.conv2(self.dropout(self.conv1(x).relu()))))
+        shared: dict[str, Any] = {"earlier": []} if self.residual else {}
+        for layer in self.attn_layers:
+            x = layer(x, **shared)
+        return x if self.norm is None else self.norm(x)

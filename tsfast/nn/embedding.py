@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from tsfast.data.calendar import TABLE_ROWS, feature_names, table_names
+from tsfast.nn.dense import Linear
 from tsfast.nn.dropout import Dropout
+from tsfast.ops.linear import linear
 
 CalendarKind = Literal["timeF", "fixed", "learned"]
 
@@ -33,8 +34,8 @@ class ValueEmbedding(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # As one matrix product, which is several times faster than conv1d at these widths.
-        neighbours = torch.cat([x.roll(1, 1), x, x.roll(-1, 1)], 2)
-        return F.linear(neighbours, self.tokenConv.weight.transpose(1, 2).flatten(1))
+        neighbours = torch.cat([x.roll(1, -2), x, x.roll(-1, -2)], -1)
+        return linear(neighbours, self.tokenConv.weight.transpose(1, 2).flatten(1))
 
 
 class PositionEmbedding(nn.Module):
@@ -50,6 +51,28 @@ class PositionEmbedding(nn.Module):
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         state_dict.setdefault(prefix + "pe", self.pe)  # A constant, which files may leave out.
         super()._load_from_state_dict(state_dict, prefix, *rest)
+
+
+class PatchEmbedding(nn.Module):
+    """A linear map of each patch, and a position for each of `places`, the axes before the patch.
+
+    Positions are `learnt`, or else sinusoids, and the map then has no bias.
+    """
+
+    def __init__(
+        self, patch_len: int, d_model: int, places: tuple[int, ...], learnt: bool, dropout: float
+    ) -> None:
+        super().__init__()
+        self.learnt, self.dropout = learnt, Dropout(dropout)
+        self.value_embedding = Linear(patch_len, d_model, bias=learnt)
+        if learnt:
+            self.positions = nn.Parameter(torch.empty((*places, d_model)).uniform_(-0.02, 0.02))
+        else:
+            self.position_embedding = PositionEmbedding(places[-1], d_model)
+
+    def forward(self, patches: Tensor) -> Tensor:
+        positions = self.positions if self.learnt else self.position_embedding(patches.shape[-2])
+        return self.dropout(self.value_embedding(patches) + positions)
 
 
 class LinearCalendar(nn.Module):
@@ -89,13 +112,16 @@ class TableCalendar(nn.Module):
 
 
 class DataEmbedding(nn.Module):
-    """Values, position and, where marks are given, calendar, summed to [batch, time, d_model]."""
+    """Values, position and, where marks are given, calendar, summed to [batch, time, d_model].
+
+    A `length` of None leaves positions out. `x` may have one more axis after the batch.
+    """
 
     def __init__(
         self,
         channels: int,
         d_model: int,
-        length: int,
+        length: int | None,
         embed: CalendarKind = "timeF",
         freq: str = "h",
         dropout: float = 0.1,
@@ -104,7 +130,7 @@ class DataEmbedding(nn.Module):
         if embed not in ("timeF", "fixed", "learned"):
             raise ValueError(f"embed must be 'timeF', 'fixed' or 'learned', not {embed!r}")
         self.value_embedding = ValueEmbedding(channels, d_model)
-        self.position_embedding = PositionEmbedding(length, d_model)
+        self.position_embedding = None if length is None else PositionEmbedding(length, d_model)
         self.temporal_embedding = (
             LinearCalendar(freq, d_model)
             if embed == "timeF"
@@ -113,12 +139,15 @@ class DataEmbedding(nn.Module):
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor, marks: Tensor | None = None) -> Tensor:
-        embedded = self.value_embedding(x) + self.position_embedding(x.shape[1])
+        embedded = self.value_embedding(x)
+        if self.position_embedding is not None:
+            embedded = embedded + self.position_embedding(x.shape[-2])
         if marks is not None:
-            expected = (*x.shape[:2], self.temporal_embedding.width)
+            expected = (x.shape[0], x.shape[-2], self.temporal_embedding.width)
             if marks.shape != expected:
                 raise ValueError(f"marks must have shape {list(expected)}, not {list(marks.shape)}")
-            embedded = embedded + self.temporal_embedding(marks)
+            calendar = self.temporal_embedding(marks)
+            embedded = embedded + (calendar if x.dim() == 3 else calendar[:, None])
         elif self.training:
             # DistributedDataParallel refuses a parameter that gets no gradient.
             for parameter in self.temporal_embedding.parameters():

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import torch
 from torch import Tensor
 
 
@@ -39,6 +40,12 @@ def errors(prediction: Tensor, target: Tensor) -> Tensor:
 
 def absolute_error(prediction: Tensor, target: Tensor) -> Tensor:
     return errors(prediction, target).abs().mean()
+
+
+def weighted_absolute_error(prediction: Tensor, target: Tensor, weight_of: Callable) -> Tensor:
+    """`weight_of` maps the steps ahead, counted from 1, to their weights."""
+    steps = torch.arange(1.0, prediction.shape[1] + 1, device=prediction.device)
+    return (errors(prediction, target).abs() * weight_of(steps)[:, None]).mean()
 
 
 def squared_error(prediction: Tensor, target: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from tsfast.ops.function import at_least_float32
+from tsfast.ops.standardise import standardise_channels
 
 EPSILON = 1e-5
 
@@ -25,6 +26,17 @@ def standardise(x: Tensor) -> tuple[Tensor, Statistics]:
     centred = x - mean
     deviation = (centred * centred).mean(1, keepdim=True).add_(EPSILON).sqrt_()
     return centred / deviation, Statistics(mean, deviation)
+
+
+def standardise_rows(
+    x: Tensor, observed: Tensor | None = None, eps: float = EPSILON
+) -> tuple[Tensor, Statistics]:
+    """As [batch, channels, time] in `x`'s precision. Both statistics are constants."""
+    if observed is None:
+        rows, mean, deviation = standardise_channels(x, eps)
+        return rows.to(x.dtype), Statistics(mean, deviation)
+    z, statistics = standardise_observed(x, observed)
+    return z.mT.to(x.dtype), statistics
 
 
 def standardise_observed(x: Tensor, observed: Tensor) -> tuple[Tensor, Statistics]:

@@ -1,4 +1,4 @@
-"""Embedding patches of [batch, variables, time] as [batch, variables, width, time // stride]."""
+"""Cutting [batch, variables, time] into patches, and ModernTCN's embeddings of them."""
 
 from typing import Any
 
@@ -6,11 +6,35 @@ from torch import Tensor, nn
 
 from tsfast.nn.batch_norm import norm_tensors, track
 from tsfast.nn.hooks import is_plain
-from tsfast.ops.checks import check_parameters
+from tsfast.ops.checks import check_parameters, check_positive
 from tsfast.ops.patches import embed_patches, repeat_last
 
 
+class Patches(nn.Module):
+    """[batch, variables, count, patch_len]. `padded` first repeats the last value for a stride.
+
+    Steps that fill no patch are dropped from the end, or `from_start`.
+    """
+
+    def __init__(
+        self, length: int, patch_len: int, stride: int, padded: bool, from_start: bool = False
+    ) -> None:
+        super().__init__()
+        check_positive(patch_len=patch_len, stride=stride)
+        if patch_len > length + stride * padded:
+            raise ValueError(f"patch_len={patch_len} is too long for seq_len={length}")
+        self.size, self.stride, self.padding = patch_len, stride, stride * padded
+        self.count = (length + self.padding - patch_len) // stride + 1
+        self.first = (length - patch_len) % stride if from_start else 0
+
+    def forward(self, rows: Tensor) -> Tensor:
+        rows = repeat_last(rows, self.padding) if self.padding else rows[:, :, self.first :]
+        return rows.unfold(2, self.size, self.stride)
+
+
 class LinearPatches(nn.Linear):
+    """To [batch, variables, width, time // stride]."""
+
     def __init__(self, patch: int, stride: int, width: int) -> None:
         super().__init__(patch, width)
         self.stride = stride

@@ -5,7 +5,8 @@ from typing import Any
 from torch import Tensor, nn
 
 from tsfast.nn.batch_norm import norm_tensors
-from tsfast.nn.heads import FlattenHead, WideLinear
+from tsfast.nn.dense import Linear
+from tsfast.nn.heads import FlattenHead
 from tsfast.nn.hooks import is_plain
 from tsfast.nn.large_kernel import DepthwiseConv1d
 from tsfast.nn.patches import NormalisedPatches
@@ -26,7 +27,7 @@ def fused_forecast(layers: dict[str, Any], x: Tensor) -> Tensor | None:
     if not (is_plain(stem, NormalisedPatches) and is_plain(block, ModernTCNBlock)):
         return None
     linear, dropout = head._modules.get("linear"), head._modules.get("dropout")
-    if not (is_plain(head, FlattenHead) and is_plain(linear, WideLinear)) or dropout.training:
+    if not (is_plain(head, FlattenHead) and is_plain(linear, Linear)) or dropout.training:
         return None
     conv, norm = stem._modules.values()
     norms = norm_tensors(norm)

@@ -10,6 +10,7 @@ from tsfast.nn.hooks import has_hooks, is_plain
 from tsfast.ops import inception_conv2d, times_block
 from tsfast.ops.checks import check_positive
 from tsfast.ops.mixing import times_block_with
+from tsfast.ops.strided import growing_inception, shrinking_inception
 
 PeriodRule = Literal["auto", "batch", "sample"]
 
@@ -34,6 +35,31 @@ class Inception(nn.Module):
         if parameters is None:
             return torch.stack([kernel(x) for kernel in self.kernels]).mean(0)
         return inception_conv2d(x, *parameters)
+
+
+class StridedInception(nn.Module):
+    """`Inception` to an image of `stride` times fewer rows or, `growing`, its transpose."""
+
+    def __init__(
+        self, inputs: int, outputs: int, num_kernels: int, stride: int, growing: bool
+    ) -> None:
+        super().__init__()
+        self.stride, self.growing = stride, growing
+        sizes = (outputs, inputs) if growing else (inputs, outputs)
+        kernels: Any = Inception(*sizes, num_kernels).kernels
+        self.weights = nn.ParameterList(kernel.weight for kernel in kernels)
+        self.biases = nn.ParameterList(torch.zeros(outputs) for _ in kernels)
+
+    def forward(self, x: Tensor, rows: int) -> Tensor:
+        """`rows` are the result's, which a transpose cannot tell from its input."""
+        layer = list(self.weights), list(self.biases)
+        if self.growing:
+            return growing_inception(x, layer, self.stride, rows)
+        return shrinking_inception(x, layer, self.stride)
+
+
+def is_per_sample(rule: PeriodRule, training: bool) -> bool:
+    return rule == "sample" or (rule == "auto" and not training)
 
 
 class TimesBlock(nn.Module):
@@ -67,7 +93,7 @@ class TimesBlock(nn.Module):
         self.conv = conv
 
     def forward(self, x: Tensor) -> Tensor:
-        per_sample = self.periods == "sample" or (self.periods == "auto" and not self.training)
+        per_sample = is_per_sample(self.periods, self.training)
         conv = self.conv
         parameters = fusable_parameters(conv, Inception.forward)
         if parameters is None:

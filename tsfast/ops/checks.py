@@ -49,6 +49,13 @@ def as_count(value: Any, name: str) -> int:
     return value
 
 
+def check_choice(**options: tuple[object, ...]) -> None:
+    """Each is a value, followed by those that it may take."""
+    for name, (value, *choices) in options.items():
+        if value not in choices:
+            raise ValueError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}")
+
+
 def check_probability(p: float) -> None:
     if not 0 <= p <= 1:
         raise ValueError(f"a dropout probability must lie between 0 and 1, not {p!r}")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from tsfast.native.backends import CPU_DEFAULT, available_backends
+from tsfast.native.backends import CPU_DEFAULT, available_backends, requested_backend
 
 _OLDEST_TRITON = (3, 6)
 _OLDEST_GPU = (8, 0)
@@ -34,6 +34,22 @@ def resolve(request: str, x: Tensor, float64: bool = False) -> str:
     if obstacle and request != "auto":
         raise RuntimeError(f"the {name} back end cannot serve {obstacle}; use torch or the default")
     return "torch" if obstacle else name
+
+
+def is_for_cpp(x: Tensor, work: int, least: int) -> bool:
+    """For a layer that has only a C++ kernel, and elsewhere had better stay in stock calls.
+
+    By default those also serve less `work` than `least`, where a kernel's call costs more than it
+    saves, and autocast, whose 16-bit products are faster.
+    """
+    request = requested_backend()
+    if resolve(request, x) != "cpp" or torch.is_autocast_enabled("cpu"):
+        return False
+    return request == "cpp" or torch.compiler.is_compiling() or work >= least
+
+
+def is_reference() -> bool:
+    return requested_backend() == "reference"
 
 
 def triton_obstacle(device: torch.device) -> str | None:

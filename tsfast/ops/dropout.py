@@ -27,6 +27,11 @@ def draw_seeds(shape: tuple[int, ...], device: torch.device) -> Tensor:
     return torch.randint(2**62, shape, device=device)
 
 
+def seed_for(p: float, x: Tensor) -> Tensors:
+    """The last input of an op with dropout inside, which without dropout has none."""
+    return [draw_seeds((), x.device)] if p else []
+
+
 def seeded_dropout(x: Tensor, seed: Tensor, p: float, backend: str | None = None) -> Tensor:
     return _op([x, seed], float(p), backend=backend)[0] if p else x
 

@@ -6,7 +6,8 @@ from torch.nn import functional as F
 
 from tsfast import native
 from tsfast.ops.checks import as_count, check_input
-from tsfast.ops.function import Gradients, Kernel, Op, Tensors
+from tsfast.ops.dispatch import is_for_cpp
+from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty, stock_elsewhere
 
 
 def fold(x: Tensor, period: int) -> Tensor:
@@ -28,14 +29,21 @@ def unfold(y: Tensor, length: int) -> Tensor:
     return _op([y.flatten(2)], length, channels)[0].to(y.dtype)
 
 
-# Both are one op, a transposition that pads or crops, which is also its own backward pass.
+def transposed(x: Tensor) -> Tensor:
+    """`x.mT` for a layer that will read it in order: where that is faster, as a copy."""
+    if not is_for_cpp(x, x.numel(), 1 << 15) or not x.is_contiguous():
+        return x.mT
+    return _op([x], x.shape[2], x.shape[1])[0].to(x.dtype)
+
+
+# All are one op, a transposition that pads or crops, which is also its own backward pass.
 def _reference(inputs: Tensors, rows: int, columns: int) -> Tensors:
     x = inputs[0].transpose(1, 2)
     return [F.pad(x, (0, columns - x.shape[2], 0, rows - x.shape[1])).contiguous()]
 
 
 def _allocate(inputs: Tensors, rows: int, columns: int) -> Tensors:
-    return [inputs[0].new_empty((inputs[0].shape[0], rows, columns))]
+    return [empty((inputs[0].shape[0], rows, columns), inputs[0])]
 
 
 def transpose_cpp(x: Tensor, out: Tensor) -> None:
@@ -59,6 +67,6 @@ _op = Op(
     _allocate,
     kernels={"cpp": Kernel(_cpp, _cpp_backward)},
     # torch's own copy is faster than a Numba loop.
-    composites=dict.fromkeys(("triton", "numba", "torch", "reference"), _reference),
+    composites=stock_elsewhere(_reference),
     linear=True,
 )

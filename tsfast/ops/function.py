@@ -211,6 +211,11 @@ def empty_like(x: Tensor) -> Tensor:
     return empty(x.shape, x)
 
 
+def stock_elsewhere(composite: Callable[..., Tensors]) -> dict[str, Callable[..., Tensors]]:
+    """The composites of an op that has only a C++ kernel."""
+    return dict.fromkeys(("triton", "numba", "torch", "reference"), composite)
+
+
 def wanted_or_scratch(gradients: Gradients, inputs: Tensors) -> Tensors:
     """A buffer for each gradient, for a kernel that cannot leave single ones out."""
     return [empty_like(t) if g is None else g for g, t in zip(gradients, inputs, strict=True)]

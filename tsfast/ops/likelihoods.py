@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from tsfast import native
 from tsfast.native.likelihoods import COUNTS, FLOORS, number_of
-from tsfast.ops.function import Gradients, Kernel, Op, Tensors
+from tsfast.ops.function import Gradients, Kernel, Op, Tensors, stock_elsewhere
 
 
 def parameters_of(likelihood: str, raw: Tensor, scale: Tensor) -> Tensor:
@@ -79,6 +79,6 @@ _op = Op(
     "str likelihood",
     lambda inputs, _: [t.new_empty(t.shape) for t in reversed(inputs)],
     kernels={"cpp": Kernel(_cpp, _cpp_backward)},
-    composites=dict.fromkeys(("triton", "numba", "torch", "reference"), _reference),
+    composites=stock_elsewhere(_reference),
     keep=slice(1, None),
 )

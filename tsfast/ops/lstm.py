@@ -5,7 +5,16 @@ from torch import Tensor
 
 from tsfast import native
 from tsfast.ops.dropout import draw_seeds, seeded_dropout
-from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty, like_input, wanted_or_scratch
+from tsfast.ops.function import (
+    Gradients,
+    Kernel,
+    Op,
+    Tensors,
+    empty,
+    like_input,
+    stock_elsewhere,
+    wanted_or_scratch,
+)
 
 _TAPE_SAMPLES = 16
 
@@ -64,6 +73,6 @@ _op = Op(
     "float dropout",
     _allocate,
     kernels={"cpp": Kernel(_cpp, _cpp_backward)},
-    composites=dict.fromkeys(("triton", "numba", "torch", "reference"), _reference),
+    composites=stock_elsewhere(_reference),
     keep=slice(1, None),
 )

@@ -1,6 +1,6 @@
 """The TimesBlock: a series convolved as an image at each of its periods, and the results mixed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -67,19 +67,28 @@ def times_block_with(
 
 
 def _mix_distinct(x: Tensor, periods: Tensor, amplitudes: Tensor, branch: Branch) -> Tensor:
-    """Runs each distinct period once, on the samples that give it any weight."""
+    out = x.to(amplitudes.dtype)
+    for period, samples, weights in distinct_periods(periods, amplitudes):
+        if samples is None:
+            out = out.addcmul(branch(x, period), weights)
+        else:
+            out = out.index_add(0, samples, branch(x[samples], period) * weights)
+    return out
+
+
+def distinct_periods(
+    periods: Tensor, amplitudes: Tensor
+) -> Iterator[tuple[int, Tensor | None, Tensor]]:
+    """Each with the samples that give it any weight, or None for all, and those weights."""
     weights = amplitudes.softmax(1)
-    out = x.to(weights.dtype)
     for period in periods.unique().tolist():
         chosen = periods == period
         weight = (weights * chosen).sum(1)
         samples = (chosen.any(1) & ~(weight < NEGLIGIBLE)).nonzero()[:, 0]
-        if len(samples) == len(x):
-            out = out.addcmul(branch(x, period), weight[:, None, None])
+        if len(samples) == len(periods):
+            yield period, None, weight[:, None, None]
         elif len(samples) > 0:
-            weighted = branch(x[samples], period) * weight[samples, None, None]
-            out = out.index_add(0, samples, weighted)
-    return out
+            yield period, samples, weight[samples, None, None]
 
 
 def _split(inputs: Tensors, counts: list[int]) -> tuple[Tensors, Layer, Layer]:

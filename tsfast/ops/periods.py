@@ -30,6 +30,17 @@ def select_periods(x: Tensor, k: int, per_sample: bool = False) -> tuple[Tensor,
     return periods, amplitudes
 
 
+def select_shared_periods(x: Tensor, k: int, group: int) -> tuple[Tensor, Tensor]:
+    """As `select_periods`, with the choice pooled over each run of `group` samples."""
+    if group == 1:
+        return select_periods(x, k, per_sample=True)
+    together = x.detach().unflatten(0, (len(x) // group, group)).transpose(1, 2).flatten(2)
+    _, frequencies, periods = (
+        t.repeat_interleave(group, 0) for t in _op([together], min(k, x.shape[1] // 2), True)
+    )
+    return periods, _library_spectrum(x).gather(1, frequencies)
+
+
 def _reference(inputs: Tensors, k: int, per_sample: bool) -> Tensors:
     spectrum = _library_spectrum(inputs[0])
     finite = spectrum.isfinite().all(1, keepdim=True)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from tsfast import native
-from tsfast.ops.function import Gradients, Kernel, Op, Tensors, at_least_float32
+from tsfast.ops.function import Gradients, Kernel, Op, Tensors, at_least_float32, stock_elsewhere
 
 
 def standardise_channels(x: Tensor, eps: float) -> Tensors:
@@ -19,7 +19,8 @@ def _reference(inputs: Tensors, eps: float) -> Tensors:
     x = at_least_float32(inputs[0])
     mean = x.detach().mean(1, keepdim=True)
     centred = x - mean
-    deviation = (centred.detach().square().mean(1, keepdim=True) + eps).sqrt()
+    # The clamp is for ONNX, whose optimiser takes a tiny eps for zero.
+    deviation = (centred.detach().square().mean(1, keepdim=True) + eps).clamp(min=eps).sqrt()
     return [(centred / deviation).transpose(1, 2), mean, deviation]
 
 
@@ -44,6 +45,6 @@ _op = Op(
     "float eps",
     _allocate,
     kernels={"cpp": Kernel(_cpp, _cpp_backward)},
-    composites=dict.fromkeys(("triton", "numba", "torch", "reference"), _reference),
+    composites=stock_elsewhere(_reference),
     keep=slice(2, None),
 )

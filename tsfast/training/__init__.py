@@ -3,6 +3,7 @@
 from tsfast.data.windows import Examples, in_batches
 from tsfast.training.checkpoints import Epoch
 from tsfast.training.loop import DivergedError, Runner, predictions, seeded, train
+from tsfast.training.pretraining import pretrain, probe
 from tsfast.training.settings import Settings
 
 __all__ = [
@@ -13,6 +14,8 @@ __all__ = [
     "Settings",
     "in_batches",
     "predictions",
+    "pretrain",
+    "probe",
     "seeded",
     "train",
 ]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ from tsfast.training.settings import Settings
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 _STEPS_BETWEEN_WAITS = 50
+_ADAPTED_CELLS = 1 << 24
 _VALIDATED_BATCHES = 4  # At a time, since nothing is kept for a backward pass.
 
 
@@ -49,6 +51,7 @@ def train(
     if not list(model.eval().parameters()):
         return []
     device = next(model.parameters()).device
+    adapt(model, training)
     identity = _identity(model, training, settings) if checkpoint else ""
     run, first = Run(model, _optimiser(model, settings, device), identity), distributed.rank() == 0
     step = _training_step(run, settings, loss)
@@ -64,11 +67,12 @@ def train(
             len(run.history) < settings.max_epochs and run.epochs_since_best() < settings.patience
         ):
             epoch = len(run.history) + 1
-            run.optimiser.param_groups[0]["lr"].fill_(settings.rate(epoch))
             model.train()
             total = torch.zeros((), device=device)
             order = _batches(len(training), settings.batch_size, steps, device)
             for count, batch in enumerate(cut_in_bulk(training, order)):
+                if count == 0 or settings.schedule == "one-cycle":
+                    run.optimiser.param_groups[0]["lr"].fill_(settings.rate(epoch, count / steps))
                 total += step(batch)[0]
                 if device.type == "cpu" or count % _STEPS_BETWEEN_WAITS == 0:
                     _finite(distributed.mean_of_all(total), "training", epoch)
@@ -95,6 +99,19 @@ def train(
     if checkpoint and first:
         Path(checkpoint).unlink()
     return run.history
+
+
+@torch.no_grad()
+def adapt(model: nn.Module, training: Examples) -> None:
+    """Shows the training windows to the layers that take something from them, as `OrthoTrans`."""
+    layers: list[Any] = [layer for layer in model.modules() if hasattr(layer, "adapt")]
+    if layers:
+        inputs, target = training.batch(np.arange(1))
+        most = max(2, _ADAPTED_CELLS // (inputs["x"].size + target.size))
+        inputs, target = training.batch(spread_evenly(len(training), most))
+        x = np.concatenate([inputs[name] for name in ("x", "past") if name in inputs], 2)
+        for layer in layers:
+            layer.adapt(torch.from_numpy(x), torch.from_numpy(target))
 
 
 @torch.no_grad()
@@ -154,13 +171,11 @@ class Runner:
 
 def _optimiser(model: nn.Module, settings: Settings, device: torch.device) -> torch.optim.Optimizer:
     rate = torch.tensor(settings.learning_rate, device=device)  # A graph reads it at each replay.
-    arguments, on_gpu = (
-        (model.parameters(), rate, (settings.momentum, 0.999)),
-        device.type == "cuda",
-    )
+    arguments = model.parameters(), rate, (settings.momentum, 0.999), 1e-8, settings.weight_decay
+    options: Any = {"decoupled_weight_decay": True, "capturable": device.type == "cuda"}
     if settings.rectified:
-        return torch.optim.RAdam(*arguments, capturable=on_gpu)
-    return torch.optim.Adam(*arguments, fused=True, capturable=on_gpu)
+        return torch.optim.RAdam(*arguments, **options)
+    return torch.optim.Adam(*arguments, fused=True, **options)
 
 
 def _training_step(run: Run, settings: Settings, loss: Loss) -> Runner:

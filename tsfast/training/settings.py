@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
-from tsfast.ops.checks import check_positive
+from tsfast.ops.checks import check_choice, check_positive
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,12 @@ class Settings:
     full_rate_epochs: int = 2
     decay: float = 0.5
     """Each epoch after the first `full_rate_epochs` multiplies the rate by this."""
+    decay_every: int = 1
+    """In epochs, where it is not each."""
+    schedule: Literal["decay", "sigmoid", "one-cycle"] = "decay"
+    """The others take no notice of the decay: xPatch's, and a cosine up for 30% and then down."""
+    weight_decay: float = 0.0
+    """Decoupled, as in AdamW."""
     first_epoch_share: float = 1.0
     """Of the learning rate, for a gentle start."""
     momentum: float = 0.9
@@ -31,11 +38,25 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_positive(batch_size=self.batch_size, max_epochs=self.max_epochs)
-        check_positive(patience=self.patience)
+        check_positive(patience=self.patience, decay_every=self.decay_every)
+        check_choice(schedule=(self.schedule, "decay", "sigmoid", "one-cycle"))
         if not 0 < self.learning_rate < math.inf:
             raise ValueError(f"learning_rate must be positive, not {self.learning_rate!r}")
 
-    def rate(self, epoch: int) -> float:
-        """The learning rate of an epoch, counted from 1."""
-        share = self.first_epoch_share if epoch == 1 else 1
-        return self.learning_rate * share * self.decay ** max(0, epoch - self.full_rate_epochs)
+    def rate(self, epoch: int, done: float = 0.0) -> float:
+        """The learning rate in an epoch, counted from 1, of which a share is `done`."""
+        if self.schedule == "one-cycle":
+            progress = (epoch - 1 + done) / self.max_epochs
+            floor, away = (
+                (1 / 25, 1 - progress / 0.3) if progress < 0.3 else (0, (progress - 0.3) / 0.7)
+            )
+            share = floor + (1 - floor) * math.cos(math.pi / 2 * away) ** 2
+        elif epoch == 1:
+            share = self.first_epoch_share
+        elif self.schedule == "sigmoid":
+            share = (math.tanh((epoch - 11) / 4) - math.tanh((epoch - 101) / 40)) / 2
+        else:
+            share = self.decay ** math.ceil(
+                max(0, epoch - self.full_rate_epochs) / self.decay_every
+            )
+        return self.learning_rate * share

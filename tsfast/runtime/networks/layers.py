@@ -46,12 +46,13 @@ def wide_linear(x: Floats, weight: Floats, bias: Floats, threads: int) -> Floats
 
 def gelu_(x: Floats) -> Floats:
     """In place, as is the next, on a contiguous array."""
-    native.kernels().gelu(x.reshape(-1))
+    native.kernels().activate(flat := x.reshape(-1), None, False, 0, None, flat, 1)
     return x
 
 
 def layer_norm_(x: Floats, weight: Floats, bias: Floats) -> Floats:
-    native.kernels().layer_norm(x.reshape(-1, x.shape[-1]), weight, bias, EPSILON)
+    rows = x.reshape(-1, x.shape[-1])
+    native.kernels().layer_norm(rows, None, None, 0, weight, EPSILON, bias, rows, 1)
     return x
 
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tsfast import native
 from tsfast.runtime.networks import layers
@@ -33,7 +32,7 @@ class ModernTCN:
     ) -> Floats:
         if len(self._networks) == 1:
             return self._networks[0](x, mask)
-        trend = _moving_average(x, self._window)
+        native.kernels().moving_average(x, self._window, False, trend := np.empty_like(x), 1)
         return self._networks[0](x - trend, None) + self._networks[1](trend, None)
 
 
@@ -193,16 +192,3 @@ class _Downsample:
         columns = np.ascontiguousarray(cells).reshape(len(cells), width * self._ratio, tokens)
         y = layers.multiply_each(self._weight, columns, self._threads) + self._bias
         return y.reshape(count, variables, self.width, tokens)
-
-
-def _moving_average(x: Floats, window: int) -> Floats:
-    """With both ends repeated. Past an end, the running sum goes on by that end's value."""
-    length, before = x.shape[1], (window - 1) // 2
-    sums = np.pad(x.cumsum(1, np.float64), [(0, 0), (1, 0), (0, 0)])
-
-    def until(steps: NDArray[np.int64]) -> NDArray[np.float64]:
-        inside = steps.clip(0, length)
-        return sums[:, inside] + (steps - inside)[:, None] * x[:, np.minimum(inside, length - 1)]
-
-    first = np.arange(length) - before
-    return np.ascontiguousarray((until(first + window) - until(first)) / window, np.float32)

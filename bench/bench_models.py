@@ -1,0 +1,71 @@
+"""Every registered model that has no benchmark of its own, beside its plain layers."""
+
+import statistics
+import time
+
+import pytest
+import torch
+from torch.profiler import ProfilerActivity, profile
+
+from bench import harness
+from bench.moderntcn_cases import TCNCase
+from tests.support import assert_close
+from tsfast import models
+from tsfast.data.gaps import RULES
+from tsfast.models.recipes import RECIPES
+
+OTHERS = sorted(set(models.names()) - {"timesnet", "moderntcn", "deepar", *RULES})
+CASES = {name: (name, {}) for name in OTHERS}
+CASES["patchtst, tslib"] = "patchtst", {"variant": "tslib", "seq_len": 96}
+SLOW_IN_STOCK = ("dropout", "moving_average", "exponential_average", "depthwise")
+
+
+def built(case, variables):
+    """By the ETTh1 recipe, unless the case has arguments of its own."""
+    name, arguments = CASES[case]
+    recipes = RECIPES.get(("long-term", name))
+    torch.manual_seed(0)
+    arguments = arguments or (recipes["ETTh1"].model if recipes else {})
+    return models.get(name).create(arguments | {"enc_in": variables})
+
+
+def in_turn(runs, seconds=0.6):
+    """Each one's median in ms. They take turns, since a machine's speed drifts."""
+    times, end = [[] for _ in runs], time.perf_counter() + seconds * len(runs)
+    while len(times[0]) < 3 or time.perf_counter() < end:
+        for run, own in zip(runs, times, strict=True):
+            until = time.perf_counter() + 0.05
+            while (start := time.perf_counter()) < until:
+                run()
+                own.append(time.perf_counter() - start)
+    return [1e3 * statistics.median(own) for own in times]
+
+
+def share_of_slow_ops(run):
+    with profile(activities=[ProfilerActivity.CPU]) as found:
+        run()
+    events = [e for e in found.key_averages() if e.key.startswith("tsfast::")]
+    return sum(e.self_cpu_time_total for e in events if any(op in e.key for op in SLOW_IN_STOCK))
+
+
+@pytest.mark.parametrize(("variables", "batch"), [(7, 32), (321, 4)])
+@pytest.mark.parametrize("case", CASES)
+def test_beside_plain(tabulate, case, variables, batch):
+    def row():
+        model, cells = built(case, variables), {"ms (speed-up)": case, "Variables": variables}
+        (inputs,) = TCNCase(variables, batch=batch, length=model.seq_len).batches()
+        for title, size in (("Training", batch), ("Inference", batch), ("One window", 1)):
+            x = [inputs[0][:size]]
+            if title == "Training":
+                runs = [harness.training(model, x, name, False) for name in ("auto", "reference")]
+            else:
+                runs = [harness.inference(model, [x], name) for name in ("auto", "reference")]
+                assert_close(*(run() for run in runs), 1e-4)
+            ours, plain = in_turn(runs)
+            cells[title] = f"{ours:.3g} ({plain / ours:.1f}x)"
+            if title == "Training":
+                slow = statistics.median(share_of_slow_ops(runs[0]) for _ in range(3))
+                cells["Of which once slow"] = f"{slow / 1e3 / ours:.0%}"
+        return cells
+
+    tabulate("models", row)

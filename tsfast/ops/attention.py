@@ -1,0 +1,85 @@
+"""Multi-head attention, with dropout on its probabilities."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from tsfast import native
+from tsfast.ops.checks import check_input, check_probability
+from tsfast.ops.dispatch import is_for_cpp, is_reference
+from tsfast.ops.dropout import seed_for, seeded_dropout
+from tsfast.ops.function import (
+    Gradients,
+    Kernel,
+    Op,
+    Tensors,
+    empty,
+    like_input,
+    stock_elsewhere,
+    wanted_or_scratch,
+)
+
+
+def attention(
+    query: Tensor, key: Tensor, value: Tensor, scale: float | None = None, p: float = 0.0
+) -> Tensor:
+    """On [batch, tokens, heads, width]. The default `scale` is a key's width ** -0.5."""
+    for name, x in (("query", query), ("key", key), ("value", value)):
+        check_input(x, "batch", "tokens", "heads", "width", name=name)
+    check_probability(p)
+    (batch, _, heads, width), keys = query.shape, key.shape[1]
+    if key.shape != (batch, keys, heads, width) or value.shape[:3] != key.shape[:3]:
+        shapes = ", ".join(str(list(x.shape)) for x in (query, key, value))
+        raise ValueError(f"the shapes of query, key and value do not fit together: {shapes}")
+    inputs = [query, key, value, *seed_for(p, query)]
+    run = _op if is_for_cpp(query, 1, 0) else _stock
+    return like_input(
+        run(inputs, width**-0.5 if scale is None else float(scale), float(p))[0], query
+    )
+
+
+def _stock(inputs: Tensors, scale: float, p: float) -> Tensors:
+    if p or is_reference():
+        return _reference(inputs, scale, p)
+    query, key, value = (x.transpose(1, 2) for x in inputs)
+    return [F.scaled_dot_product_attention(query, key, value, scale=scale).transpose(1, 2)]
+
+
+def _reference(inputs: Tensors, scale: float, p: float) -> Tensors:
+    query, key, value = (x.transpose(1, 2) for x in inputs[:3])
+    chances = (scale * (query @ key.mT)).softmax(3)
+    if p:  # The kernel numbers them by key first; the reference has a generator of its own.
+        chances = (
+            seeded_dropout(chances, inputs[3], p)
+            if is_reference()
+            else seeded_dropout(chances.mT, inputs[3], p).mT
+        )
+    return [(chances @ value).transpose(1, 2)]
+
+
+def _arguments(inputs: Tensors, scale: float, p: float) -> tuple[Any, ...]:
+    return *(x.contiguous() for x in inputs[:3]), inputs[3] if p else None, scale, p
+
+
+def _cpp(inputs: Tensors, outputs: Tensors, *options: float) -> None:
+    native.kernels().attend(*_arguments(inputs, *options), outputs[0], torch.get_num_threads())
+
+
+def _cpp_backward(
+    inputs: Tensors, _: Tensors, gradient: Tensor, gradients: Gradients, *options: float
+) -> None:
+    buffers = gradient.contiguous(), *wanted_or_scratch(gradients[:3], inputs[:3])
+    native.kernels().attend_backward(
+        *_arguments(inputs, *options), *buffers, torch.get_num_threads()
+    )
+
+
+_op = Op(
+    "attention",
+    "float scale, float p",
+    lambda inputs, *_: [empty((*inputs[0].shape[:3], inputs[2].shape[3]), inputs[0])],
+    kernels={"cpp": Kernel(_cpp, _cpp_backward)},
+    composites=stock_elsewhere(_reference),
+)
