@@ -1,5 +1,5 @@
 # Each target sets up what it needs in a local virtual environment.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 SUITES ?= bench

@@ -1,18 +1,22 @@
 """Every registered model that has no benchmark of its own, beside its plain layers."""
 
+import itertools
 import statistics
 import time
+from contextlib import ExitStack
+from unittest import mock
 
 import pytest
 import torch
-from torch.profiler import ProfilerActivity, profile
 
 from bench import harness
 from bench.moderntcn_cases import TCNCase
+from bench.report import figure
 from tests.support import assert_close
 from tsfast import models
 from tsfast.data.gaps import RULES
 from tsfast.models.recipes import RECIPES
+from tsfast.ops.function import _OPS
 
 OTHERS = sorted(set(models.names()) - {"timesnet", "moderntcn", "deepar", *RULES})
 CASES = {name: (name, {}) for name in OTHERS}
@@ -42,10 +46,25 @@ def in_turn(runs, seconds=0.6):
 
 
 def share_of_slow_ops(run):
-    with profile(activities=[ProfilerActivity.CPU]) as found:
-        run()
-    events = [e for e in found.key_averages() if e.key.startswith("tsfast::")]
-    return sum(e.self_cpu_time_total for e in events if any(op in e.key for op in SLOW_IN_STOCK))
+    """Of the time of `run`, in both passes of the ops that were slow in stock torch."""
+    spent = []
+
+    def timed(call):
+        def counting(*arguments):
+            start, result = time.perf_counter(), call(*arguments)
+            spent.append(time.perf_counter() - start)
+            return result
+
+        return counting
+
+    slow = [op for name, op in _OPS.items() if any(word in name for word in SLOW_IN_STOCK)]
+    with ExitStack() as patches:
+        for op, name in itertools.product(slow, ("forward", "backward")):
+            patches.enter_context(mock.patch.object(op, name, timed(getattr(op, name))))
+        start = time.perf_counter()
+        while time.perf_counter() < start + 0.3:
+            run()
+        return sum(spent) / (time.perf_counter() - start)
 
 
 @pytest.mark.parametrize(("variables", "batch"), [(7, 32), (321, 4)])
@@ -62,10 +81,9 @@ def test_beside_plain(tabulate, case, variables, batch):
                 runs = [harness.inference(model, [x], name) for name in ("auto", "reference")]
                 assert_close(*(run() for run in runs), 1e-4)
             ours, plain = in_turn(runs)
-            cells[title] = f"{ours:.3g} ({plain / ours:.1f}x)"
+            cells[title] = f"{figure(ours)} ({plain / ours:.1f}x)"
             if title == "Training":
-                slow = statistics.median(share_of_slow_ops(runs[0]) for _ in range(3))
-                cells["Of which once slow"] = f"{slow / 1e3 / ours:.0%}"
+                cells["Dropout, averages, depthwise"] = f"{share_of_slow_ops(runs[0]):.0%}"
         return cells
 
     tabulate("models", row)

@@ -59,15 +59,24 @@ void moving(Floats x, Index window, bool adjoint, Floats out, int threads) {
   launch(threads, [&] { moving_average(series, window); });
 }
 
-void exponential(Floats x, float alpha, std::optional<float> beta, bool adjoint, Floats out, int threads) {
+void exponential(Floats x, float alpha, std::optional<float> beta, bool adjoint, Floats out,
+                 int threads) {
   const Filtered series = filtered_of(x, adjoint, out);
   launch(threads, [&] { exponential_average(series, alpha, beta.value_or(0), beta.has_value()); });
 }
 
-StridedDepthwise strided_of(const Floats& x, const Floats& weight, Index stride, const Floats& out) {
-  const Index batch = x.shape[0], channels = x.shape[1], length = x.shape[2], size = weight.shape[2];
+StridedDepthwise strided_of(const Floats& x, const Floats& weight, Index stride,
+                            const Floats& out) {
+  const Index batch = x.shape[0], channels = x.shape[1], length = x.shape[2],
+              size = weight.shape[2];
   require(0 < size && size <= length && stride > 0 && channels > 0, "nothing to convolve");
-  const StridedDepthwise layer{batch, channels, length, size, stride, x.of({batch, channels, length}), weight.of({channels, 1, size})};
+  const StridedDepthwise layer{batch,
+                               channels,
+                               length,
+                               size,
+                               stride,
+                               x.of({batch, channels, length}),
+                               weight.of({channels, 1, size})};
   out.of({batch, channels, layer.outputs()});
   return layer;
 }
@@ -77,11 +86,13 @@ void strided_forward(Floats x, Floats weight, Index stride, Floats out, int thre
   launch(threads, [&] { strided_depthwise(layer, out.data); });
 }
 
-void strided_gradients(Floats x, Floats weight, Index stride, Floats gradient, OptionalFloats x_gradient, Floats weight_gradient, int threads) {
+void strided_gradients(Floats x, Floats weight, Index stride, Floats gradient,
+                       OptionalFloats x_gradient, Floats weight_gradient, int threads) {
   const StridedDepthwise layer = strided_of(x, weight, stride, gradient);
   float* of_x = x_gradient ? x_gradient->like(x) : nullptr;
   weight_gradient.like(weight);
-  launch(threads, [&] { strided_depthwise_backward(layer, gradient.data, of_x, weight_gradient.data); });
+  launch(threads,
+         [&] { strided_depthwise_backward(layer, gradient.data, of_x, weight_gradient.data); });
 }
 
 bool centre(Array<double> x, Index season, double least_share, double largest, Floats out,

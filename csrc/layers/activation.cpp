@@ -17,7 +17,8 @@ void for_each_run(Index count, Body body) {
   });
 }
 
-void drop_and_store(const Dropout dropout, const Vec* values, Index first, Index floats, float* out) {
+void drop_and_store(const Dropout dropout, const Vec* values, Index first, Index floats,
+                    float* out) {
   for_each_vector(floats, [&](Index at, int lanes) {
     const Vec value = values[at / kLanes];
     store(out + first + at, dropout.active() ? value * dropout.factors(first + at) : value, lanes);
@@ -36,7 +37,8 @@ void activate(bool relu, Dropout dropout, const float* x, Index count, float* ou
   });
 }
 
-void activate_backward(bool relu, Dropout dropout, const float* x, const float* gradient, Index count, float* out) {
+void activate_backward(bool relu, Dropout dropout, const float* x, const float* gradient,
+                       Index count, float* out) {
   for_each_run(count, [=](Index first, Index floats, Index vectors) {
     Vec values[kRun], slopes[kRun];
     pack(x + first, floats, values), pack(gradient + first, floats, slopes);

@@ -7,6 +7,7 @@ namespace tsfast {
 
 void activate(bool relu, Dropout dropout, const float* x, Index count, float* out);
 
-void activate_backward(bool relu, Dropout dropout, const float* x, const float* gradient, Index count, float* out);
+void activate_backward(bool relu, Dropout dropout, const float* x, const float* gradient,
+                       Index count, float* out);
 
 }  // namespace tsfast

@@ -17,6 +17,7 @@ struct Attention {
 
 void attend(const Attention& attention, float* out);
 
-void attend_backward(const Attention& attention, const float* gradient, float* query_gradient, float* key_gradient, float* value_gradient);
+void attend_backward(const Attention& attention, const float* gradient, float* query_gradient,
+                     float* key_gradient, float* value_gradient);
 
 }  // namespace tsfast

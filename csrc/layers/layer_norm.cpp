@@ -44,13 +44,15 @@ void layer_norm(const AddedNorm& layer, const float* bias, float* out) {
   });
 }
 
-void layer_norm_backward(const AddedNorm& layer, const float* gradient, float* x_gradient, float* branch_gradient, float* weight_gradient, float* bias_gradient) {
+void layer_norm_backward(const AddedNorm& layer, const float* gradient, float* x_gradient,
+                         float* branch_gradient, float* weight_gradient, float* bias_gradient) {
   const Index vectors = vectors_for(layer.width);
   const Scratch<Vec> sums(kParts * 2 * vectors);
   parallel_for(kParts, (layer.rows / kParts + 1) * (40 + 16 * vectors), [&](Index part) {
     const AddedNorm l = layer;
     const Scratch<Vec> memory(4 * vectors);
-    Vec *z = memory.get(), *of_z = z + vectors, *of_weight = of_z + vectors, *of_bias = of_weight + vectors;
+    Vec *z = memory.get(), *of_z = z + vectors, *of_weight = of_z + vectors,
+        *of_bias = of_weight + vectors;
     std::fill_n(of_weight, 2 * vectors, Vec{});
     for (Index row = l.rows * part / kParts; row < l.rows * (part + 1) / kParts; ++row) {
       const Index first = row * l.width;
@@ -72,8 +74,10 @@ void layer_norm_backward(const AddedNorm& layer, const float* gradient, float* x
     }
     std::copy_n(of_weight, 2 * vectors, &sums[part * 2 * vectors]);
   });
-  for (Index at = 2 * vectors; at < kParts * 2 * vectors; ++at) sums[at % (2 * vectors)] += sums[at];
-  unpack(sums.get(), layer.width, weight_gradient), unpack(&sums[vectors], layer.width, bias_gradient);
+  for (Index at = 2 * vectors; at < kParts * 2 * vectors; ++at)
+    sums[at % (2 * vectors)] += sums[at];
+  unpack(sums.get(), layer.width, weight_gradient),
+      unpack(&sums[vectors], layer.width, bias_gradient);
 }
 
 }  // namespace tsfast

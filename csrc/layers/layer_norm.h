@@ -17,6 +17,7 @@ struct AddedNorm {
 void layer_norm(const AddedNorm& layer, const float* bias, float* out);
 
 // `branch_gradient` is null if there is no branch.
-void layer_norm_backward(const AddedNorm& layer, const float* gradient, float* x_gradient, float* branch_gradient, float* weight_gradient, float* bias_gradient);
+void layer_norm_backward(const AddedNorm& layer, const float* gradient, float* x_gradient,
+                         float* branch_gradient, float* weight_gradient, float* bias_gradient);
 
 }  // namespace tsfast

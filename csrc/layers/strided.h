@@ -15,6 +15,7 @@ struct StridedDepthwise {
 void strided_depthwise(const StridedDepthwise& layer, float* out);
 
 // `x_gradient` may be null.
-void strided_depthwise_backward(const StridedDepthwise& layer, const float* gradient, float* x_gradient, float* weight_gradient);
+void strided_depthwise_backward(const StridedDepthwise& layer, const float* gradient,
+                                float* x_gradient, float* weight_gradient);
 
 }  // namespace tsfast

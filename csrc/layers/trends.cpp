@@ -31,7 +31,8 @@ void for_each_column(const Filtered& s, Body body) {
 // nothing is subtracted from a running sum, and a huge value or a NaN stays within its windows.
 void moving_average(const Filtered& s, Index window) {
   const Index last = s.length - 1, before = (window - 1) / 2, after = window / 2;
-  const Index back = std::min(s.adjoint ? after : before, last), ahead = std::min(s.adjoint ? before : after, last);
+  const Index back = std::min(s.adjoint ? after : before, last),
+              ahead = std::min(s.adjoint ? before : after, last);
   const Index size = back + ahead + 1;
   const float share = 1.0f / window;
   for_each_column(s, [=](const Column column) {
@@ -54,7 +55,8 @@ void moving_average(const Filtered& s, Index window) {
       if (!s.adjoint) break;
       const Index end = at_start ? 0 : last, reach = at_start ? before : after;
       Vec repeats{};
-      for (Index i = 0; i < std::min(reach, s.length); ++i) repeats += column.get(at_start ? i : last - i) * float(reach - i);
+      for (Index i = 0; i < std::min(reach, s.length); ++i)
+        repeats += column.get(at_start ? i : last - i) * float(reach - i);
       column.put(end, load(column.out + end * column.stride, column.lanes) + repeats * share);
     }
   });

@@ -15,14 +15,14 @@
 #include "deepar/sampling.h"
 #include "forest/grow.h"
 #include "forest/predict.h"
-#include "layers/contexts.h"
 #include "layers/activation.h"
 #include "layers/attention.h"
+#include "layers/contexts.h"
 #include "layers/layer_norm.h"
-#include "layers/strided.h"
-#include "layers/trends.h"
 #include "layers/linear.h"
 #include "layers/standardise.h"
+#include "layers/strided.h"
+#include "layers/trends.h"
 #include "moderntcn/forecast.h"
 #include "timesnet/mix.h"
 #include "timesnet/periods.h"
@@ -229,7 +229,8 @@ void layers(Index batch, Index length, Index channels) {
   strided_depthwise(strided, output(rows * strided.outputs()));
   first = output(size), second = output(channels * taps);
   strided_depthwise_backward(strided, g, first, second);
-  const Attention attention{batch, 1, length, length, channels, channels, x, g, x, 0.5f, Dropout(0.1, 2)};
+  const Attention attention{batch, 1, length, length, channels,       channels,
+                            x,     g, x,      0.5f,   Dropout(0.1, 2)};
   attend(attention, output(size));
   first = output(size), second = output(size), third = output(size);
   attend_backward(attention, g, first, second, third);

@@ -53,6 +53,7 @@ def op_cases():
         "layer_norm": ([x, torch.randn(3), torch.randn(3), x + 1, torch.tensor(5)], 1e-5, 0.3),
         "attention": ([*(torch.randn(2, 5, 2, 3) for _ in range(3)), torch.tensor(5)], 0.5, 0.3),
         "moving_average": ([x], 5),
+        "moving_average_transposed": ([x], 5),
         "exponential_average": ([x], 0.3, 0.2),
         "strided_depthwise": ([image[0], torch.randn(4, 1, 2)], 2),
         "linear": ([x[0], torch.randn(5, 3), torch.randn(5)],),

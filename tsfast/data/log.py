@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterable
+from typing import SupportsInt
 
 logger = logging.getLogger("tsfast")
 
@@ -20,8 +21,8 @@ if logger.level == logging.NOTSET:
     logger.setLevel(logging.INFO)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: SupportsInt, noun: str) -> str:
+    return f"{int(count):,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(items: Iterable[object], most: int = 6) -> str:

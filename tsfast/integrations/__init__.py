@@ -4,7 +4,6 @@ import logging
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from typing import TypeVar
 
 from torch import nn
 
@@ -21,8 +20,6 @@ from tsfast.integrations.timesnet import FastInception, FastTimesBlock
 
 __all__ = ["accelerate", "restore"]
 
-Model = TypeVar("Model")
-
 _REPLACEMENTS: tuple[type[Replacement], ...] = (
     FastInception,
     FastTimesBlock,
@@ -36,7 +33,7 @@ _REPLACEMENTS: tuple[type[Replacement], ...] = (
 logger = logging.getLogger("tsfast")
 
 
-def accelerate(model: Model) -> Model:
+def accelerate[Model](model: Model) -> Model:
     """Runs the blocks that tsfast recognises in `model` on its kernels. In place; returns `model`.
 
     `model` is a torch module, or an estimator that holds some. Its parameters, keys and function
@@ -72,7 +69,7 @@ def accelerate(model: Model) -> Model:
     return model
 
 
-def restore(model: Model) -> Model:
+def restore[Model](model: Model) -> Model:
     """Undoes `accelerate`. In place; returns `model`."""
     for _, module in _modules_of(model):
         unswap(module)

@@ -1,13 +1,18 @@
 """DLinear (Zeng et al., AAAI 2023, arXiv 2205.13504)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from tsfast.models.base import WindowModel
 from tsfast.models.inputs import Task
 from tsfast.nn.dense import Linear
-from tsfast.ops import moving_average
+from tsfast.nn.hooks import is_plain
 from tsfast.ops.checks import check_positive
+from tsfast.ops.dispatch import is_for_cpp
+from tsfast.ops.linear import linear
+from tsfast.ops.trends import after_moving_average, moving_average
 
 
 class DLinear(WindowModel):
@@ -43,9 +48,20 @@ class DLinear(WindowModel):
             self.projection = Linear(seq_len * enc_in, self.classes)
 
     def answer(self, x: Tensor, marks: Tensor | None, mask: Tensor | None) -> Tensor:
-        trend = moving_average(x, self.window)
-        y = (self.Linear_Seasonal((x - trend).mT) + self.Linear_Trend(trend.mT)).mT
+        season, trend = self.Linear_Seasonal, self.Linear_Trend
+        shared = is_plain(season, Linear) and is_plain(trend, Linear)
+        if shared and is_for_cpp(x, x.shape[0] * x.shape[2], self.steps):
+            y = _as_one_map(x.mT, season, trend, self.window).mT
+        else:
+            average = moving_average(x, self.window)
+            y = (season((x - average).mT) + trend(average.mT)).mT
         return self.projection(y.flatten(1)) if self.task == "classify" else y
+
+
+def _as_one_map(rows: Tensor, season: Any, trend: Any, window: int) -> Tensor:
+    """For more series than outputs, it is cheaper to average the weights."""
+    weight = season.weight + after_moving_average(trend.weight - season.weight, window)
+    return linear(rows, weight, season.bias + trend.bias)
 
 
 class _EachChannel(nn.ModuleList):

@@ -32,6 +32,11 @@ def moving_average(x: Tensor, window: int) -> Tensor:
     return like_input(_moving_op([x], as_count(window, "window"))[0], x)
 
 
+def after_moving_average(weight: Tensor, window: int) -> Tensor:
+    """The matrix that does to a series what `weight` [outputs, time] does to its moving average."""
+    return like_input(_transposed_op([weight.T[None]], window)[0][0].T, weight)
+
+
 def exponential_average(x: Tensor, alpha: float, beta: float | None = None) -> Tensor:
     """Each step is `alpha` of its value and the rest of the last result. With `beta` it is Holt's
     method, whose slope starts as the first difference."""
@@ -63,6 +68,12 @@ def _moving_torch(inputs: Tensors, window: int) -> Tensors:
     return [F.avg_pool2d(padded, (1, window), 1)[:, :, 0].mT]
 
 
+def _transposed_torch(inputs: Tensors, window: int) -> Tensors:
+    x = at_least_float32(inputs[0])
+    identity = torch.eye(x.shape[1], dtype=x.dtype, device=x.device)
+    return [_moving_reference([identity[None]], window)[0].mT @ x]
+
+
 @lru_cache(maxsize=32)
 def _block_map(steps: int, alpha: float, beta: float) -> NDArray[np.float64]:
     """From a level, a slope and some values to their averages and the last slope."""
@@ -87,26 +98,33 @@ def _exponential_reference(inputs: Tensors, alpha: float, beta: float | None) ->
     return [torch.cat(parts, 1)]
 
 
-def _filter(name: str, options: str, composites: dict[str, Callable[..., Tensors]]) -> Op:
+def _filter(
+    name: str, options: str, composites: dict[str, Callable[..., Tensors]], transposed: bool = False
+) -> Op:
     def run(x: Tensor, out: Tensor | None, adjoint: bool, *settings: Any) -> None:
         getattr(native.kernels(), name)(
             x.contiguous(), *settings, adjoint, out, torch.get_num_threads()
         )
 
     def forward(inputs: Tensors, outputs: Tensors, *settings: Any) -> None:
-        run(inputs[0], outputs[0], False, *settings)
+        run(inputs[0], outputs[0], transposed, *settings)
 
     def backward(
         _: Tensors, __: Tensors, gradient: Tensor, into: Gradients, *settings: Any
     ) -> None:
-        run(gradient, into[0], True, *settings)
+        run(gradient, into[0], not transposed, *settings)
 
-    kernels = {"cpp": Kernel(forward, backward)}
     return Op(
-        name, options, lambda inputs, *_: [empty_like(inputs[0])], kernels, composites, linear=True
+        name + "_transposed" * transposed,
+        options,
+        lambda inputs, *_: [empty_like(inputs[0])],
+        {"cpp": Kernel(forward, backward)},
+        composites,
+        linear=True,
     )
 
 
+_transposed_op = _filter("moving_average", "int window", stock_elsewhere(_transposed_torch), True)
 _moving_op = _filter(
     "moving_average",
     "int window",

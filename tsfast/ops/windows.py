@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,10 +20,8 @@ from tsfast.native.windows import checked_windows, compute_features, plan_window
 from tsfast.ops.checks import check_input
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty, like_input
 
-Series = TypeVar("Series", Tensor, np.ndarray)
 
-
-def window_features(x: Series, windows: Any) -> Series:
+def window_features[Series: (Tensor, np.ndarray)](x: Series, windows: Any) -> Series:
     """For `x` [batch, time] and `windows` [count, 2] of (start, end): [batch, 3 * count].
 
     Each window gives its mean, its population standard deviation and its least-squares slope, all

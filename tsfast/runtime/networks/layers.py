@@ -1,6 +1,7 @@
 """The small layers between fused kernels. Products are ours, since NumPy's start threads."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,9 +72,9 @@ def observed_cells(x: Floats, mask: Floats | None) -> NDArray[np.bool_]:
 
 def standardise_observed(x: Floats, observed: NDArray[np.bool_]) -> tuple[Floats, Floats, Floats]:
     """As `standardise`, from the observed cells alone. The others become zero."""
-    count = np.maximum(observed.sum(1, np.float32, keepdims=True), 1)
-    mean = np.where(observed, x, 0).sum(1, keepdims=True) / count
-    centred = np.where(observed, x - mean, 0)
+    count: Any = np.maximum(observed.sum(1, np.float32, keepdims=True), 1)
+    mean: Any = np.where(observed, x, 0).sum(1, keepdims=True) / count
+    centred: Any = np.where(observed, x - mean, 0)
     deviation = np.sqrt(np.square(centred).sum(1, keepdims=True) / count + EPSILON)
     return time_last(centred / deviation), mean, deviation
 

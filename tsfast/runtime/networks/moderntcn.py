@@ -181,14 +181,17 @@ class _Downsample:
         taps, bias = weights.layer("1", None, width, None)
         gain = scale / np.sqrt(variance + EPSILON)
         self.width, self._ratio, self._threads = len(taps), taps.shape[2], threads
-        self._weight = (taps * gain).reshape(self.width, -1)
+        self._weight: Any = (taps * gain).reshape(self.width, -1)
         self._bias = (bias + (taps * (shift - gain * mean)).sum((1, 2)))[:, None]
 
     def __call__(self, x: Floats) -> Floats:
         if missing := -x.shape[3] % self._ratio:
             x = np.concatenate([x, x[..., -missing:]], 3)
         count, variables, width, tokens = *x.shape[:3], x.shape[3] // self._ratio
-        cells = x.reshape(count * variables, width, tokens, self._ratio).transpose(0, 1, 3, 2)
+        cells: Floats = x.reshape(count * variables, width, tokens, self._ratio).transpose(
+            0, 1, 3, 2
+        )
         columns = np.ascontiguousarray(cells).reshape(len(cells), width * self._ratio, tokens)
-        y = layers.multiply_each(self._weight, columns, self._threads) + self._bias
+        y = layers.multiply_each(self._weight, columns, self._threads)
+        y += self._bias
         return y.reshape(count, variables, self.width, tokens)
