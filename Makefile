@@ -17,8 +17,9 @@ export TSFAST_REQUIRE_EXTENSION := $(shell command -v $(firstword $(CXX)))
 demo: .venv/built
 	$(BIN)/python -m bench.demo
 
+# Threads that spin while another process needs their core are far slower than ones that sleep.
 test: .venv/built
-	$(BIN)/python -m pytest
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n auto --dist worksteal
 
 test-peers: .venv/built .venv-peers/installed
 	$(PEERS)/python -m pytest -m peers tests/peers

@@ -37,22 +37,17 @@ class Tile(NamedTuple):
     warps: int
 
 
-def forward_tile(width: int, hidden: int) -> Tile:
-    return Tile(64, tile_for(hidden, 32), 4)
-
-
-def backward_tile(width: int, hidden: int) -> Tile:
-    return Tile(64, tile_for(hidden, 32), 4)
-
-
-def layer_tile(width: int, hidden: int) -> Tile:
-    return Tile(64, tile_for(hidden, 32), 4)
+def _tile(x: Tensor, width: int, hidden: int) -> Tile:
+    """Without the matrix units a product is unrolled, so a large tile is slow to compile."""
+    unrolled = x.dtype is torch.float32 and dot_precision(x) == "ieee"
+    crowded = width > (32 if unrolled else 64)
+    return Tile(32 if unrolled or crowded else 64, tile_for(hidden, 32), 8 if crowded else 4)
 
 
 def feed_forward(
     x: Tensor, layer: list[Tensor], axis: int, dropouts: Dropouts, out: Tensor
 ) -> None:
-    _launch_columns(x, None, out, _arguments(x, layer, axis, dropouts), forward_tile)
+    _launch_columns(x, None, out, _arguments(x, layer, axis, dropouts))
 
 
 def feed_forward_backward(
@@ -64,9 +59,9 @@ def feed_forward_backward(
     into: list[Tensor],
 ) -> None:
     shared = _arguments(x, layer, axis, dropouts)
-    _launch_columns(x, gradient, into[0], shared, backward_tile)
+    _launch_columns(x, gradient, into[0], shared)
     columns, (groups, width, hidden) = shared[2][0], shared[3]
-    tile = layer_tile(width, hidden)
+    tile = _tile(x, width, hidden)
     chunks = groups * pieces(hidden, tile.units)
     splits = splits_for(chunks, pieces(columns, 2 * tile.columns))
     parts = tuple(x.new_empty((splits, *t.shape), dtype=torch.float32) for t in layer)
@@ -76,10 +71,10 @@ def feed_forward_backward(
 
 
 def _launch_columns(
-    x: Tensor, gradient: Tensor | None, out: Tensor, shared: tuple, tile_of: Any
+    x: Tensor, gradient: Tensor | None, out: Tensor, shared: tuple
 ) -> None:
     columns, (groups, width, hidden) = shared[2][0], shared[3]
-    tile = tile_of(width, hidden)
+    tile = _tile(x, width, hidden)
     programs = groups * pieces(columns, tile.columns)
     launch(_each_column, programs, x, gradient, out, *shared, *tile[:2], warps=tile.warps, stages=1)
 

@@ -175,7 +175,8 @@ def test_export_freezes_nothing_of_its_example(each_backend_once, name):
 @torch.no_grad()
 def test_tracing_freezes_nothing_of_its_example(name):
     model, other = SMALL[name](), windows(3, 12)
-    assert_close(torch.jit.trace(model, windows(8, 8))(other), model(other))
+    # The newest torch no longer offers it by name, but older ones do.
+    assert_close(torch.jit._trace.trace(model, windows(8, 8))(other), model(other))
 
 
 @every_model

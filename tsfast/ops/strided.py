@@ -31,7 +31,8 @@ def shrinking_inception(x: Tensor, layer: Layer, stride: int) -> Tensor:
     """`inception_conv2d` with a stride along the rows. The fast form drops spare ones."""
     if not is_reference():
         return inception_conv2d(x, *layer)[:, :, ::stride]
-    pairs = zip(*layer, strict=True)
+    # oneDNN crashes in the backward pass of a strided channels-last convolution (torch 2.16).
+    x, pairs = x.contiguous(), zip(*layer, strict=True)
     return torch.stack(
         [F.conv2d(x, w, b, (stride, 1), w.shape[2] // 2) for w, b in pairs], -1
     ).mean(-1)
@@ -40,6 +41,7 @@ def shrinking_inception(x: Tensor, layer: Layer, stride: int) -> Tensor:
 def growing_inception(x: Tensor, layer: Layer, stride: int, rows: int) -> Tensor:
     """Its transpose, to images of `rows` rows. Weights are [inputs, outputs, size, size]."""
     if is_reference():
+        x = x.contiguous()
         spare, pairs = rows - (x.shape[2] - 1) * stride - 1, zip(*layer, strict=True)
         each = [
             F.conv_transpose2d(x, w, b, (stride, 1), w.shape[2] // 2, (spare, 0)) for w, b in pairs

@@ -42,7 +42,8 @@ def decoded(file: IO[bytes], job: Job) -> Iterator[TextIO]:
     except UnicodeError as error:
         raise ValueError(f"the file is not all {job.encoding} ({error}); pass encoding") from None
     finally:
-        text.detach()
+        if not file.closed:  # A reader that stopped early may be collected after its file.
+            text.detach()
 
 
 def split_line(line: str, separator: str) -> Cells:

@@ -49,7 +49,7 @@ def decision_trees(forest: FlatForest, template: Any, candidates: int) -> list[A
     template = copy(template)
     template.n_features_in_, template.n_outputs_ = forest.features, 1
     template.classes_, template.n_classes_ = np.arange(float(forest.classes)), forest.classes
-    template.max_features_ = candidates
+    template.max_features_, template.is_categorical_ = candidates, None
     estimators = [copy(template) for _ in range(forest.trees)]
     for estimator, root, end in zip(estimators, forest.roots, forest.roots[1:], strict=False):
         estimator.tree_ = _tree(forest, slice(root, end))
@@ -63,7 +63,7 @@ def _tree(forest: FlatForest, own: slice) -> Tree:
     nodes["feature"] = np.where(leaf, TREE_UNDEFINED, forest.feature[own])
     nodes["threshold"] = np.where(leaf, TREE_UNDEFINED, forest.threshold[own])
     nodes["impurity"], nodes["weighted_n_node_samples"] = forest.impurity[own], weight
-    nodes["n_node_samples"] = forest.samples[own]
+    nodes["n_node_samples"], nodes["split_kind"] = forest.samples[own], np.where(leaf, -1, 0)
 
     values = np.zeros((len(left), forest.classes))
     votes = slice(forest.first_votes[own.start], forest.first_votes[own.stop])
@@ -77,7 +77,8 @@ def _tree(forest: FlatForest, own: slice) -> Tree:
         sides = [values[side] * weight[side, None] for side in (left[level], right[level])]
         values[level] = (sides[0] + sides[1]) / weight[level, None]
 
-    tree = Tree(forest.features, np.array([forest.classes], np.intp), 1)
+    categories = np.full(forest.features, -1, np.intp)  # Every feature is a number.
+    tree = Tree(forest.features, np.array([forest.classes], np.intp), 1, categories)
     state = {"max_depth": len(levels) - 1, "node_count": len(left), "nodes": nodes}
     tree.__setstate__(state | {"values": values[:, None]})
     return tree
