@@ -70,9 +70,7 @@ def feed_forward_backward(
     add_parts(parts, tuple(into[1:]))
 
 
-def _launch_columns(
-    x: Tensor, gradient: Tensor | None, out: Tensor, shared: tuple
-) -> None:
+def _launch_columns(x: Tensor, gradient: Tensor | None, out: Tensor, shared: tuple) -> None:
     columns, (groups, width, hidden) = shared[2][0], shared[3]
     tile = _tile(x, width, hidden)
     programs = groups * pieces(columns, tile.columns)

@@ -21,7 +21,9 @@ def launch(kernel: Any, programs: int, *arguments: Any, warps: int = 4, stages: 
     """On the current stream of the first argument's device. Only a grid's first axis is long."""
     if programs:
         with torch.cuda.device_of(arguments[0]):
-            kernel[(programs,)](*arguments, num_warps=warps, num_stages=stages)
+            kernel[(programs,)](
+                *arguments, num_warps=warps, num_stages=stages, enable_fp_fusion=True
+            )
 
 
 def dot_precision(x: Tensor) -> str:

@@ -12,8 +12,10 @@ from tsfast import Forecaster
 SMALL = {"timesnet": {"d_model": 8, "d_ff": 8, "num_kernels": 2, "e_layers": 1}, "moderntcn": {}}
 SMALL |= {
     name: {"d_model": 16, "d_ff": 16, "e_layers": 1}
-    for name in ("patchtst", "timemixer", "unitst", "itransformer", "olinear")
+    for name in ("patchtst", "timemixer", "unitst", "itransformer", "olinear", "card")
 }
+SMALL["card"] |= {"d_model": 8, "dp_rank": 2}
+SMALL["mtgnn"] = {"layers": 1, "conv_channels": 4, "residual_channels": 4}
 SMALL["timemixerpp"] = {"d_model": 4, "d_ff": 4, "num_kernels": 2, "top_k": 1, "dropout": 0.0}
 
 

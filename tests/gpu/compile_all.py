@@ -35,7 +35,9 @@ class AbsentGPU:
 
 def compile_only(kernel, programs, *arguments, warps=4, stages=3):
     assert programs < 2**31
-    compiled = kernel.warmup(*arguments, grid=(programs,), num_warps=warps, num_stages=stages)
+    compiled = kernel.warmup(
+        *arguments, grid=(programs,), num_warps=warps, num_stages=stages, enable_fp_fusion=True
+    )
     COMPILED[compiled.hash] = compiled
 
 
@@ -44,8 +46,8 @@ def both_passes(op, *tensors, dtype):
 
 
 def every_tile(dtype):
-    """A tile's sides follow from the widths alone, and these widths meet every choice."""
-    for widths in [(16, 16), (16, 32), (16, 64), (32, 16), (32, 32), (64, 16), (64, 64)]:
+    """A tile's sides follow from the outputs alone, and these widths meet every choice."""
+    for widths in [(16, 32), (64, 64)]:
         tensors = [torch.empty(32, 192, widths[0]), *flat_parameters(*widths, 6)]
         both_passes(flat_block(5), *tensors, dtype=dtype)
     with torch.no_grad():

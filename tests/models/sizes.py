@@ -6,7 +6,14 @@ from tsfast import models
 
 _SMALL = {
     **{"seq_len": 24, "enc_in": 3, "d_model": 8, "d_ff": 5, "n_heads": 2, "num_kernels": 2},
-    **{"top_k": 3, "embed_size": 2, "moving_avg": 5, "n_dispatchers": 3},
+    **{"top_k": 3, "embed_size": 2, "moving_avg": 5, "n_dispatchers": 3, "n_cluster": 2},
+    **{
+        "conv_channels": 4,
+        "residual_channels": 4,
+        "hidden_size": 6,
+        "m_model": 8,
+        "v_dropout": 0.0,
+    },
 }
 _BY_TASK = {"forecast": {"pred_len": 8}, "classify": {"num_class": 4}}
 

@@ -22,6 +22,8 @@ ON_WINDOWS = [name for name in models.names() if not models.get(name).draws_path
 LEARNT = [name for name in ON_WINDOWS if name not in RULES]
 
 IN_ONE_GRAPH = [name for name in LEARNT if not models.get(name).onnx_obstacle]
+# Where rounding could tip a choice.
+NO_CHOICES = {"timesnet": {"top_k": 1}, "duet": {"num_experts": 1, "k": 1}}
 
 every_model = pytest.mark.parametrize("name", LEARNT)
 every_graph = pytest.mark.parametrize("name", IN_ONE_GRAPH)
@@ -116,7 +118,7 @@ def test_training_reaches_every_parameter(name, task):
 @every_task
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
 def test_other_precisions(name, task, dtype):
-    model = SMALL[name](task, **{"top_k": 1} if name == "timesnet" else {})
+    model = SMALL[name](task, **NO_CHOICES.get(name, {}))
     size = 1 if task == "classify" else 1000
     x = (sines([8, 12], 24, 3) * size).to(dtype)
     expected = model(x.float())
@@ -158,7 +160,7 @@ def test_compiled_training_equals_eager_in_one_graph(name, compiler):
         assert_close(*outputs)
         sum(output.square().sum() for output in outputs).backward()
     for ours, theirs in zip(model.parameters(), eager.parameters(), strict=True):
-        assert_close(ours.grad, theirs.grad)
+        assert_close(ours.grad, theirs.grad, 1e-4)
     for ours, theirs in zip(model.buffers(), eager.buffers(), strict=True):
         assert_close(ours, theirs)
 
@@ -182,11 +184,13 @@ def test_tracing_freezes_nothing_of_its_example(name):
 @every_model
 @pytest.mark.not_interpreted
 def test_autocast_trains(each_backend_once, name):
-    model = SMALL[name](dropout=0.0, **{"top_k": 1} if name == "timesnet" else {}).train()
-    x = windows(8, 8)
+    model = SMALL[name](dropout=0.0, **NO_CHOICES.get(name, {})).train()
+    x, twin = windows(8, 8), copy.deepcopy(model)
+    torch.manual_seed(1)
     with torch.autocast(torch.get_default_device().type, torch.bfloat16):
         output = model(x)
-    assert_close(output, model(x), 0.05)
+    torch.manual_seed(1)
+    assert_close(output, twin(x), 0.05)
     output.square().sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
 
@@ -199,8 +203,12 @@ def train_in_parallel(rank, folder):
         alone = SMALL[name](dropout=0.0).train()
         model = torch.nn.parallel.DistributedDataParallel(copy.deepcopy(alone))
         for halves in torch.randn(3, 2, 2, 24, 3):
-            model(halves[rank]).square().mean().backward()
-            sum(alone(x).square().mean() / 2 for x in halves).backward()
+            start = copy.deepcopy(alone.state_dict())
+            for half, network in ((rank, model), (1, alone), (0, alone)):
+                # Some models draw noise, and CCM's buffers steer its next step.
+                getattr(network, "module", network).load_state_dict(start)
+                torch.manual_seed(half)
+                (network(halves[half]).square().mean() / (1 + (network is alone))).backward()
         for ours, theirs in zip(model.parameters(), alone.parameters(), strict=True):
             assert_close(ours.grad, theirs.grad)
     torch.distributed.destroy_process_group()

@@ -7,6 +7,7 @@ import click
 
 from tsfast.cli.backtest import backtest
 from tsfast.cli.classify import classify
+from tsfast.cli.dependencies import dependencies
 from tsfast.cli.detect import detect
 from tsfast.cli.evaluate import evaluate
 from tsfast.cli.export import export
@@ -43,7 +44,18 @@ class _Echo(logging.Handler):
 
 @click.group(
     cls=_OneLineErrors,
-    commands=[forecast, backtest, impute, classify, detect, periods, evaluate, export, info],
+    commands=[
+        forecast,
+        backtest,
+        impute,
+        classify,
+        detect,
+        periods,
+        dependencies,
+        evaluate,
+        export,
+        info,
+    ],
 )
 @click.version_option(package_name="tsfast")
 @click.pass_context

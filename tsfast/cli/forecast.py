@@ -16,7 +16,10 @@ forecasting = options.together(
     options.names_option("--past-covariates", "Columns that are known up to now."),
     options.names_option("--future-covariates", "Columns that are known over the horizon too."),
     options.names_option("--static-covariates", "Columns that describe a whole series."),
-    click.option("--jointly", is_flag=True, default=None, help="Let the columns see each other."),
+    click.option(
+        "--jointly/--separately", default=None, help="Whether the columns see each other."
+    ),
+    click.option("--loss", type=click.Choice(["mae", "mse", "ps"]), help="What training lowers."),
     click.option("--season-length", type=options.COUNT, help="Steps in a season."),
     options.input_size,
 )

@@ -14,7 +14,7 @@ from tsfast.data.limits import check_memory
 from tsfast.data.model_file import FilePath
 from tsfast.data.windows import Examples, Rows, windows_at_once
 from tsfast.estimators.saving import SavableEstimator
-from tsfast.models.base import own_loss
+from tsfast.models.base import Model, own_loss
 from tsfast.models.inputs import Task
 from tsfast.ops.checks import check_positive
 from tsfast.training import DivergedError, Epoch, Settings, in_batches, seeded
@@ -64,7 +64,10 @@ class NeuralEstimator(SavableEstimator):
 
     def _chosen_settings(self, examples: int) -> Settings:
         names = "learning_rate", "batch_size", "max_epochs", "patience", "mixed_precision"
-        settings = replace(self._settings, **{name: getattr(self, name) for name in names})
+        given: Any = {name: getattr(self, name) for name in names} | {
+            "loss": getattr(self, "loss", None)
+        }
+        settings = replace(self._settings, **given)
         steps = min(
             max(examples // settings.batch_size, _FEWEST_STEPS),
             settings.steps_per_epoch or math.inf,
@@ -90,6 +93,9 @@ class NeuralEstimator(SavableEstimator):
         )
         with seeded(self.random_state, device):
             self.model_ = build_checked(self._built, self.model, about).to(device)
+            if "host_args" in self.model_args_:  # In full, since defaults may change.
+                built = next(part for part in self.model_.modules() if isinstance(part, Model))
+                self.model_args_["host_args"] = built.arguments["host_args"]
             settings = self._chosen_settings(len(training))
             try:
                 task = training, validation, settings, own_loss(self.model_) or loss

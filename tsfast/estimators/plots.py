@@ -31,22 +31,6 @@ def stacked(
     return figure, axes
 
 
-def plot_mappings(mappings: NDArray, chunk: int) -> Figure:
-    """`mappings` is [map, future chunk, past chunk], and `chunk` the steps in each."""
-    count, future, past = mappings.shape
-    titles = [f"Map {number}" for number in range(count)]
-    figure, axes = stacked(titles, "Weight of each past chunk in the forecast", count, shared=True)
-    limit, extent = abs(mappings).max() or 1, (-past * chunk, 0, future * chunk, 0)
-    for axis, weights in zip(axes, mappings, strict=True):
-        image = axis.imshow(
-            weights, "RdBu_r", vmin=-limit, vmax=limit, extent=extent, aspect="auto"
-        )
-        axis.set_ylabel("Steps ahead")
-    axes[-1].set_xlabel("Steps before the forecast")
-    figure.colorbar(image, ax=list(axes), label="Weight")
-    return figure
-
-
 def _along(axis: Any, times: Any) -> NDArray:
     """`times` as matplotlib takes them, by the local clock, with ticks to suit."""
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter

@@ -1,5 +1,6 @@
 """The papers' protocols and measures."""
 
+from tsfast.evaluation.dependencies import Dependencies, dependency_scores, synthetic_pair
 from tsfast.evaluation.long_term import Scores, evaluate_long_term
 from tsfast.evaluation.probabilistic import (
     coverage,
@@ -14,8 +15,10 @@ from tsfast.evaluation.probabilistic import (
 from tsfast.evaluation.protocols import evaluate
 
 __all__ = [
+    "Dependencies",
     "Scores",
     "coverage",
+    "dependency_scores",
     "evaluate",
     "evaluate_long_term",
     "nd",
@@ -24,5 +27,6 @@ __all__ = [
     "plot_calibration",
     "probabilistic_scores",
     "rho_risk",
+    "synthetic_pair",
     "weighted_quantile_loss",
 ]

@@ -1,11 +1,17 @@
 """The models, and a registry of what each can do."""
 
 from tsfast.models.base import WindowModel
+from tsfast.models.card import CARD
+from tsfast.models.ccm import CCM
 from tsfast.models.cmos import CMoS
 from tsfast.models.deepar import DeepAR
 from tsfast.models.dlinear import DLinear
+from tsfast.models.duet import DUET
+from tsfast.models.ftmixer import FTMixer
+from tsfast.models.hdmixer import HDMixer
 from tsfast.models.itransformer import ITransformer
 from tsfast.models.moderntcn import ModernTCN
+from tsfast.models.mtgnn import MTGNN
 from tsfast.models.olinear import OLinear
 from tsfast.models.patchtst import PatchTST
 from tsfast.models.registry import Entry, get, name_of, names, register
@@ -18,10 +24,16 @@ from tsfast.models.unitst import UniTST
 from tsfast.models.xpatch import XPatch
 
 __all__ = [
+    "CARD",
+    "CCM",
+    "DUET",
+    "MTGNN",
     "CMoS",
     "DLinear",
     "DeepAR",
     "Entry",
+    "FTMixer",
+    "HDMixer",
     "ITransformer",
     "LastValue",
     "LinearInterpolation",

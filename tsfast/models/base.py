@@ -19,6 +19,8 @@ from tsfast.ops.function import like_input
 
 
 class Model(nn.Module):
+    output_layers: tuple[str, ...] = ()
+    """The linear layers that give a forecast. CCM clusters them, and the PS loss reads the last."""
     arguments: dict[str, Any]
     """The constructor's, with its defaults."""
 

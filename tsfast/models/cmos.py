@@ -23,6 +23,7 @@ class CMoS(WindowModel):
     """
 
     tasks = ("forecast",)
+    output_layers = ("gates",)
 
     def __init__(
         self,
@@ -70,6 +71,6 @@ class CMoS(WindowModel):
 
     def plot_mappings(self) -> "Figure":
         """What each map takes from each past chunk. Needs matplotlib."""
-        from tsfast.estimators.plots import plot_mappings
+        from tsfast.data.heat_maps import plot_mappings
 
         return plot_mappings(self.mappings.detach()[:, :, :-1].float().cpu().numpy(), self.seg_size)

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from tsfast.models.base import WindowModel
 from tsfast.models.inputs import Task
-from tsfast.nn.dense import Linear
+from tsfast.nn.dense import EachChannel, Linear
 from tsfast.nn.hooks import is_plain
 from tsfast.ops.checks import check_positive
 from tsfast.ops.dispatch import is_for_cpp
@@ -17,6 +16,8 @@ from tsfast.ops.trends import after_moving_average, moving_average
 
 class DLinear(WindowModel):
     """One linear map of a moving average, and one of the rest. Keys are Time-Series-Library's."""
+
+    output_layers = ("Linear_Seasonal", "Linear_Trend")
 
     def __init__(
         self,
@@ -39,9 +40,7 @@ class DLinear(WindowModel):
             return layer
 
         self.Linear_Seasonal, self.Linear_Trend = (
-            _EachChannel(mean_of_window() for _ in range(enc_in))
-            if individual
-            else mean_of_window()
+            EachChannel(mean_of_window() for _ in range(enc_in)) if individual else mean_of_window()
             for _ in range(2)
         )
         if task == "classify":
@@ -62,8 +61,3 @@ def _as_one_map(rows: Tensor, season: Any, trend: Any, window: int) -> Tensor:
     """For more series than outputs, it is cheaper to average the weights."""
     weight = season.weight + after_moving_average(trend.weight - season.weight, window)
     return linear(rows, weight, season.bias + trend.bias)
-
-
-class _EachChannel(nn.ModuleList):
-    def forward(self, rows: Tensor) -> Tensor:
-        return torch.stack([layer(row) for layer, row in zip(self, rows.unbind(1), strict=True)], 1)

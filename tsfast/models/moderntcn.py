@@ -100,6 +100,7 @@ class ModernTCN(Model):
         self.task, self.seq_len, self.enc_in = task, seq_len, enc_in
         self.pred_len = horizon_of(task, pred_len)
         self.trend_window = kernel_size if decomposition else None
+        self.output_layers = ("model_trend.head" if decomposition else "model.head",)
 
         tokens = seq_len // patch_stride
         for _ in num_blocks[1:]:

@@ -9,8 +9,10 @@ from tsfast.models.base import WindowModel
 from tsfast.nn.decomposition import Scales
 from tsfast.nn.dense import Activation, Linear
 from tsfast.nn.embedding import DataEmbedding
+from tsfast.nn.hooks import is_plain
 from tsfast.nn.revin import RevIN
 from tsfast.ops.checks import check_positive
+from tsfast.ops.dispatch import is_reference
 from tsfast.ops.linear import linear
 
 
@@ -42,6 +44,7 @@ class MultiScale(WindowModel):
         else:
             self.projection_layer = Linear(d_model, channels)
         if self.task == "forecast":
+            self.output_layers = tuple(f"predict_layers.{i}" for i in range(len(scales.lengths)))
             self.predict_layers = nn.ModuleList(Linear(n, self.steps) for n in scales.lengths)
 
     def normalised(self, x: Tensor) -> tuple[list[Tensor], Any]:
@@ -62,9 +65,11 @@ class MultiScale(WindowModel):
         return hidden
 
     def forecast_at(self, scale: int, hidden: Tensor) -> Tensor:
-        """[series, channels, time]. The maps commute, and this order is far cheaper."""
+        """[series, channels, time]. The maps commute, and narrowing first is cheaper."""
         along_time: Any = self.predict_layers[scale]
         across = self.projection_layer
+        if is_reference() or not is_plain(along_time, Linear):
+            return across(along_time(hidden.mT).mT).mT
         narrow = linear(hidden, across.weight).mT
         shift = torch.outer(across.weight.sum(1), along_time.bias) + across.bias[:, None]
         return linear(narrow, along_time.weight) + shift

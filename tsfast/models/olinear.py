@@ -8,7 +8,7 @@ from tsfast.models.inputs import Task
 from tsfast.nn.attention import Encoder, EncoderLayer
 from tsfast.nn.dense import Activation, LayerNorm, Linear
 from tsfast.nn.dropout import Dropout
-from tsfast.nn.losses import weighted_absolute_error
+from tsfast.nn.losses import signal_decay
 from tsfast.nn.orthogonal import NormLin, OrthoTrans, along_time
 from tsfast.nn.revin import RevIN
 from tsfast.ops.checks import check_positive
@@ -23,6 +23,7 @@ class OLinear(WindowModel):
     """
 
     tasks = ("forecast",)
+    output_layers = ("head.1",)
 
     def __init__(
         self,
@@ -82,4 +83,4 @@ class OLinear(WindowModel):
         return self.hidden(along_time(coefficients, self.bases.outputs.mT).mT.flatten(-2))
 
     def loss(self, prediction: Tensor, target: Tensor) -> Tensor:
-        return weighted_absolute_error(prediction, target, torch.rsqrt)
+        return signal_decay(prediction, target)

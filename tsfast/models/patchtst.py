@@ -31,6 +31,8 @@ class PatchTST(WindowModel):
     With `pretrain_epochs`, training first has the encoder fill in `mask_ratio` of the patches.
     """
 
+    output_layers = ("head",)
+
     def __init__(
         self,
         task: Task = "forecast",

@@ -124,6 +124,50 @@ RECIPES: dict[tuple[str, str], dict[str, Recipe]] = {
     ("long-term", "unitst"): {
         "ETTh1": Recipe({"seq_len": 96}, {"decay": 1.0, "max_epochs": 100, "patience": 10}),
     },
+    ("long-term", "duet"): {
+        "ETTh1": Recipe(
+            {
+                "seq_len": 512,
+                "e_layers": 1,
+                "n_heads": 1,
+                "num_experts": 2,
+                "k": 1,
+                "dropout": 0.5,
+                "official": True,
+            },
+            {"learning_rate": 5e-4, "max_epochs": 100, "patience": 5},
+        ),
+    },
+    ("long-term", "hdmixer"): {
+        "ETTh1": Recipe(
+            {"seq_len": 336}, _LONG | {"learning_rate": 5e-4, "batch_size": 256, "max_epochs": 50}
+        ),
+    },
+    ("long-term", "card"): {
+        "ETTh1": Recipe(
+            {"seq_len": 96},
+            {"batch_size": 128, "schedule": "cosine", "max_epochs": 100, "patience": 20},
+        ),
+    },
+    ("long-term", "ftmixer"): {
+        "ETTh1": Recipe(
+            {"seq_len": 336},
+            _TYPE3 | {"learning_rate": 1e-2, "batch_size": 256, "max_epochs": 20, "patience": 10},
+        ),
+    },
+    # Its authors' settings for traffic, with fewer epochs. They have none for ETTh1.
+    ("long-term", "mtgnn"): {
+        "ETTh1": Recipe(
+            {"seq_len": 96},
+            {"learning_rate": 1e-3, "batch_size": 64, "decay": 1.0, "most_gradient_norm": 5.0},
+        ),
+    },
+    ("long-term", "ccm"): {
+        "ETTh1": Recipe(
+            {"seq_len": 336},
+            {"learning_rate": 1e-3, "decay_every": 2, "max_epochs": 200, "patience": 10},
+        ),
+    },
     ("m4", "itransformer"): {"Monthly": Recipe(_widths(512, 2048), _SMALL_BATCHES)},
     ("m4", "timemixer"): {
         "Monthly": Recipe(

@@ -8,12 +8,18 @@ from typing import Any
 
 from torch import nn
 
+from tsfast.models.card import CARD
+from tsfast.models.ccm import CCM
 from tsfast.models.cmos import CMoS
 from tsfast.models.deepar import DeepAR
 from tsfast.models.dlinear import DLinear
+from tsfast.models.duet import DUET
+from tsfast.models.ftmixer import FTMixer
+from tsfast.models.hdmixer import HDMixer
 from tsfast.models.inputs import Task
 from tsfast.models.itransformer import ITransformer
 from tsfast.models.moderntcn import ModernTCN
+from tsfast.models.mtgnn import MTGNN
 from tsfast.models.olinear import OLinear
 from tsfast.models.patchtst import PatchTST
 from tsfast.models.rules import LastValue, LinearInterpolation
@@ -37,6 +43,10 @@ class Entry:
     """By task, the arguments that estimators use in place of the constructor's defaults."""
     fitted_to: Callable[[int, int], Mapping[str, Any]] = lambda length, horizon: {}
     """Further such arguments, which must suit the lengths that an estimator has chosen."""
+    across_channels: bool = False
+    """Whether it is made to relate channels, so that a `Forecaster` gives it them jointly."""
+    channel_independent: bool = False
+    """Whether each channel's forecast reads that channel alone, so that it can be CCM's host."""
     reads_marks: bool = False
     draws_paths: bool = False
     """Whether it gives a distribution, from inputs that only the `Forecaster` prepares."""
@@ -57,7 +67,8 @@ class Entry:
 
 
 def _patches(length: int, horizon: int) -> dict[str, int]:
-    stride = min(8, max(1, length // 6))
+    """The stride divides the length, so that the newest step is in a patch."""
+    stride = max(n for n in range(1, 9) if length % n == 0 and (n == 1 or 6 * n <= length))
     return {"patch_len": 2 * stride, "stride": stride}
 
 
@@ -81,8 +92,28 @@ def _for_all_tasks(**arguments: Any) -> dict[str, dict[str, Any]]:
 
 
 _ALL_TASKS: tuple[Task, ...] = ("forecast", "impute", "classify", "detect")
+_NARROW = {"d_model": 128, "d_ff": 128}
 _MODELS = {
-    "cmos": Entry(CMoS, CMoS.tasks, context=336, context_step=12, fitted_to=_chunks),
+    "card": Entry(
+        CARD,
+        _ALL_TASKS,
+        context=96,
+        context_step=8,
+        defaults=_for_all_tasks(dropout=0.1),
+        fitted_to=_patches,
+        across_channels=True,
+    ),
+    "ccm": Entry(
+        CCM,
+        CCM.tasks,
+        context=336,
+        context_step=24,
+        defaults={"forecast": {"host_args": None}},
+        across_channels=True,
+    ),
+    "cmos": Entry(
+        CMoS, CMoS.tasks, context=336, context_step=12, fitted_to=_chunks, channel_independent=True
+    ),
     "deepar": Entry(
         DeepAR,
         ("forecast",),
@@ -99,12 +130,37 @@ _MODELS = {
         draws_paths=True,
         onnx_obstacle="its forecasts are seeded random draws; tsfast.runtime runs it without torch",
     ),
-    "dlinear": Entry(DLinear, _ALL_TASKS, context=336),
+    "dlinear": Entry(DLinear, _ALL_TASKS, context=336, channel_independent=True),
+    "duet": Entry(
+        DUET,
+        DUET.tasks,
+        context=336,
+        defaults={"forecast": _NARROW | {"hidden_size": 32, "e_layers": 1}},
+        across_channels=True,
+    ),
+    "ftmixer": Entry(
+        FTMixer,
+        FTMixer.tasks,
+        context=336,
+        defaults={"forecast": {"d_model": 32, "d_ff": 32, "dropout": 0.1}},
+        fitted_to=lambda length, _: {"period": [min(24, length)]},
+        across_channels=True,
+    ),
+    "hdmixer": Entry(
+        HDMixer,
+        HDMixer.tasks,
+        context=336,
+        context_step=8,
+        defaults={"forecast": {"dropout": 0.2}},
+        fitted_to=_patches,
+        across_channels=True,
+    ),
     "itransformer": Entry(
         ITransformer,
         _ALL_TASKS,
         context=96,
-        defaults=_for_all_tasks(d_model=128, d_ff=128),
+        defaults=_for_all_tasks(**_NARROW),
+        across_channels=True,
         reads_marks=True,
     ),
     "last_value": Entry(LastValue, ("impute",), context=96),
@@ -127,23 +183,46 @@ _MODELS = {
             "classify": {"dims": [32], "patch_size": 4, "patch_stride": 2, "large_size": [31]},
         },
     ),
+    "mtgnn": Entry(
+        MTGNN,
+        MTGNN.tasks,
+        context=96,
+        defaults={
+            "forecast": {
+                "conv_channels": 8,
+                "residual_channels": 8,
+                "dropout": 0.1,
+                "use_norm": True,
+            }
+        },
+        across_channels=True,
+    ),
     "olinear": Entry(
         OLinear,
         OLinear.tasks,
         context=96,
-        defaults={"forecast": {"d_model": 128, "d_ff": 128, "embed_size": 4, "dropout": 0.1}},
+        defaults={"forecast": _NARROW | {"embed_size": 4, "dropout": 0.1}},
+        across_channels=True,
     ),
     "patchtst": Entry(
         PatchTST,
         _ALL_TASKS,
         context=336,
+        context_step=8,
         defaults=_for_all_tasks(
             variant="authors", d_model=16, d_ff=128, n_heads=4, e_layers=3, dropout=0.2
         ),
         fitted_to=_patches,
+        channel_independent=True,
     ),
     "timemixer": Entry(
-        TimeMixer, _ALL_TASKS, context=96, context_step=8, fitted_to=_scales, reads_marks=True
+        TimeMixer,
+        _ALL_TASKS,
+        context=96,
+        context_step=8,
+        fitted_to=_scales,
+        channel_independent=True,
+        reads_marks=True,
     ),
     "timemixerpp": Entry(
         TimeMixerPP,
@@ -154,21 +233,26 @@ _MODELS = {
         onnx_obstacle="the shapes of its images depend on the periods that it finds",
     ),
     "timesnet": Entry(
-        TimesNet,
-        _ALL_TASKS,
-        context=96,
-        reads_marks=True,
-        defaults=_for_all_tasks(top_k=3),
+        TimesNet, _ALL_TASKS, context=96, defaults=_for_all_tasks(top_k=3), reads_marks=True
     ),
     "transimputenet": Entry(TransImputeNet, ("impute",), context=24),
     "unitst": Entry(
         UniTST,
         UniTST.tasks,
         context=96,
+        context_step=8,
         defaults={"forecast": {"d_model": 64, "d_ff": 128}},
         fitted_to=_patches,
+        across_channels=True,
     ),
-    "xpatch": Entry(XPatch, XPatch.tasks, context=336, fitted_to=_patches),
+    "xpatch": Entry(
+        XPatch,
+        XPatch.tasks,
+        context=336,
+        context_step=8,
+        fitted_to=_patches,
+        channel_independent=True,
+    ),
 }
 
 

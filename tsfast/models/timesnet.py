@@ -37,6 +37,8 @@ class TimesNet(Model):
     `label_len` is accepted and, as in the authors' code, changes nothing.
     """
 
+    output_layers = ("projection",)
+
     def __init__(
         self,
         task: Task = "forecast",

@@ -20,6 +20,7 @@ class UniTST(WindowModel):
     """
 
     tasks = ("forecast",)
+    output_layers = ("head",)
 
     def __init__(
         self,

@@ -26,6 +26,7 @@ class XPatch(WindowModel):
     """
 
     tasks = ("forecast",)
+    output_layers = ("head",)
 
     def __init__(
         self,

@@ -11,6 +11,7 @@ from tsfast.nn.losses import penalties
 from tsfast.nn.orthogonal import NormLin, OrthoTrans
 from tsfast.nn.patches import Patches
 from tsfast.nn.revin import RevIN
+from tsfast.nn.structural_loss import structural_loss
 from tsfast.nn.tcn_block import ModernTCNBlock
 from tsfast.nn.times_block import Inception, TimesBlock
 
@@ -34,4 +35,5 @@ __all__ = [
     "TimesBlock",
     "mlp",
     "penalties",
+    "structural_loss",
 ]

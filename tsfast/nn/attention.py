@@ -30,7 +30,11 @@ class Attention(nn.Module):
         self.out_projection = Linear(inner, width, bias)
 
     def forward(
-        self, x: Tensor, context: Tensor | None = None, earlier: list[Tensor] | None = None
+        self,
+        x: Tensor,
+        context: Tensor | None = None,
+        earlier: list[Tensor] | None = None,
+        **more: Any,
     ) -> Tensor:
         """Layers that share a list `earlier` add up their scores, which is residual attention."""
         context, heads = x if context is None else context, (self.heads, -1)
@@ -41,14 +45,18 @@ class Attention(nn.Module):
                 query, key = torch.cat([earlier[0], query], 3), torch.cat([earlier[1], key], 3)
             earlier[:] = query, key
         value = self.value_projection(context).unflatten(2, heads)
-        mixed = attention(query, key, value, self.scale, self.p * self.training)
-        return self.out_projection(mixed.flatten(2))
+        return self.out_projection(self.mix(query, key, value, **more).flatten(2))
+
+    def mix(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """All are [batch, tokens, heads, width]."""
+        return attention(query, key, value, self.scale, self.p * self.training)
 
 
 class EncoderLayer(nn.Module):
     """Any mixing of tokens and then a feed-forward, each added to its input and normalised.
 
-    `dropouts` are those after the mixing, inside the feed-forward and after it.
+    `dropouts` are those after the mixing, inside the feed-forward and after it. Without `skip`,
+    the mixing replaces its input.
     """
 
     def __init__(
@@ -60,16 +68,20 @@ class EncoderLayer(nn.Module):
         activation: str = "gelu",
         norm: str = "layer",
         kernel_size: int = 1,
+        skip: bool = True,
     ) -> None:
         super().__init__()
-        self.attention, self.dropouts = attention, dropouts
+        self.attention, self.dropouts, self.skip = attention, dropouts, skip
         self.conv1 = TokenConv(width, hidden, kernel_size)
         self.activation = Activation(activation, dropouts[1])
         self.conv2 = TokenConv(hidden, width, kernel_size)
         self.norm1, self.norm2 = NORMS[norm](width), NORMS[norm](width)
 
     def forward(self, x: Tensor, **for_attention: Any) -> Tensor:
-        x = self.norm1(x, self.attention(x, **for_attention), self.dropouts[0] * self.training)
+        mixed = self.attention(x, **for_attention)
+        x = self.norm1(
+            x if self.skip else torch.zeros_like(x), mixed, self.dropouts[0] * self.training
+        )
         branch = self.conv2(self.activation(self.conv1(x)))
         return self.norm2(x, branch, self.dropouts[2] * self.training)
 
@@ -82,8 +94,9 @@ class Encoder(nn.Module):
         self.attn_layers, self.norm, self.residual = nn.ModuleList(layers), norm, residual
         check_positive(e_layers=len(self.attn_layers))
 
-    def forward(self, x: Tensor) -> Tensor:
-        shared: dict[str, Any] = {"earlier": []} if self.residual else {}
+    def forward(self, x: Tensor, **shared: Any) -> Tensor:
+        if self.residual:
+            shared["earlier"] = []
         for layer in self.attn_layers:
             x = layer(x, **shared)
         return x if self.norm is None else self.norm(x)

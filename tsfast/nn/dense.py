@@ -1,6 +1,8 @@
 """Linear layers, activations and norms over the last axis, on the ops."""
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from tsfast.nn.batch_norm import apply_norm
 from tsfast.ops.activation import activate
@@ -29,20 +31,31 @@ class TokenConv(nn.Conv1d):
 
 
 class Activation(nn.Module):
-    """Exact GELU or ReLU, and then dropout."""
+    """Exact GELU, ReLU or SELU, and then dropout."""
 
     def __init__(self, name: str = "gelu", dropout: float = 0.0) -> None:
         super().__init__()
-        check_choice(activation=(name, "gelu", "relu"))
+        check_choice(activation=(name, "gelu", "relu", "selu"))
         check_probability(dropout)
-        self.relu, self.p = name == "relu", dropout
+        self.name, self.p = name, dropout
 
     def forward(self, x: Tensor) -> Tensor:
-        return activate(x, self.relu, self.p * self.training)
+        if self.name == "selu":
+            return dropout(F.selu(x), self.p, self.training)
+        return activate(x, self.name == "relu", self.p * self.training)
 
 
-def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(Linear(inputs, hidden), Activation(), Linear(hidden, outputs))
+def mlp(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> nn.Sequential:
+    return nn.Sequential(
+        Linear(inputs, hidden), Activation("gelu", dropout), Linear(hidden, outputs)
+    )
+
+
+class EachChannel(nn.ModuleList):
+    """A layer for each channel of [batch, channels, ...]."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.stack([layer(own) for layer, own in zip(self, x.unbind(1), strict=True)], 1)
 
 
 class LayerNorm(nn.LayerNorm):

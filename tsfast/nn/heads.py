@@ -1,9 +1,8 @@
 """Layers that turn a model's features into its answer."""
 
-import torch
 from torch import Tensor, nn
 
-from tsfast.nn.dense import Linear
+from tsfast.nn.dense import EachChannel, Linear
 from tsfast.nn.dropout import Dropout
 
 
@@ -15,15 +14,11 @@ class FlattenHead(nn.Module):
         super().__init__()
         self.features, self.steps, self.individual = features, steps, individual
         if individual:
-            self.linears = nn.ModuleList(Linear(features, steps) for _ in range(individual))
+            self.linears = EachChannel(Linear(features, steps) for _ in range(individual))
         else:
             self.linear = Linear(features, steps)
         self.dropout = Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.individual:
-            pairs = zip(self.linears, x.flatten(2).unbind(1), strict=True)
-            y = torch.stack([linear(features) for linear, features in pairs], 1)
-        else:
-            y = self.linear(x.flatten(2))
+        y = (self.linears if self.individual else self.linear)(x.flatten(2))
         return (self.dropout(y) if self.dropout.training else y).transpose(1, 2)

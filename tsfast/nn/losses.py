@@ -48,6 +48,11 @@ def weighted_absolute_error(prediction: Tensor, target: Tensor, weight_of: Calla
     return (errors(prediction, target).abs() * weight_of(steps)[:, None]).mean()
 
 
+def signal_decay(prediction: Tensor, target: Tensor) -> Tensor:
+    """CARD's and OLinear's: the absolute error over the root of the steps ahead."""
+    return weighted_absolute_error(prediction, target, torch.rsqrt)
+
+
 def squared_error(prediction: Tensor, target: Tensor) -> Tensor:
     return errors(prediction, target).square().mean()
 

@@ -18,9 +18,8 @@ from tsfast.nn.graphs import Replayed
 from tsfast.nn.losses import penalties
 from tsfast.training import distributed
 from tsfast.training.checkpoints import Epoch, Run, fingerprint
+from tsfast.training.losses import Loss, named_loss
 from tsfast.training.settings import Settings
-
-Loss = Callable[[Tensor, Tensor], Tensor]
 
 _STEPS_BETWEEN_WAITS = 50
 _ADAPTED_CELLS = 1 << 24
@@ -52,6 +51,7 @@ def train(
         return []
     device = next(model.parameters()).device
     adapt(model, training)
+    loss = named_loss(settings, model) or loss
     identity = _identity(model, training, settings) if checkpoint else ""
     run, first = Run(model, _optimiser(model, settings, device), identity), distributed.rank() == 0
     step = _training_step(run, settings, loss)

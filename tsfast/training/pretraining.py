@@ -23,7 +23,9 @@ def pretrain(
 ) -> list[Epoch]:
     """Trains the model's encoder on its pretext task. The examples' targets are not read."""
     pretext = model.pretext()
-    return train(pretext, training, validation, settings, pretext.loss, progress)
+    return train(
+        pretext, training, validation, replace(settings, loss=None), pretext.loss, progress
+    )
 
 
 def probe(

@@ -23,12 +23,15 @@ class Settings:
     """Each epoch after the first `full_rate_epochs` multiplies the rate by this."""
     decay_every: int = 1
     """In epochs, where it is not each."""
-    schedule: Literal["decay", "sigmoid", "one-cycle"] = "decay"
-    """The others take no notice of the decay: xPatch's, and a cosine up for 30% and then down."""
+    schedule: Literal["decay", "cosine", "sigmoid", "one-cycle"] = "decay"
+    """The others ignore the decay. The sigmoid is xPatch's, and one cycle rises for 30%."""
     weight_decay: float = 0.0
     """Decoupled, as in AdamW."""
     first_epoch_share: float = 1.0
     """Of the learning rate, for a gentle start."""
+    loss: Literal["mae", "mse", "ps"] | None = None
+    """In place of the model's or the task's. "ps" adds `ps_lambda` structural losses to the MSE."""
+    ps_lambda: float = 3.0
     momentum: float = 0.9
     rectified: bool = False
     """RAdam in place of Adam."""
@@ -39,7 +42,8 @@ class Settings:
     def __post_init__(self) -> None:
         check_positive(batch_size=self.batch_size, max_epochs=self.max_epochs)
         check_positive(patience=self.patience, decay_every=self.decay_every)
-        check_choice(schedule=(self.schedule, "decay", "sigmoid", "one-cycle"))
+        check_choice(schedule=(self.schedule, "decay", "cosine", "sigmoid", "one-cycle"))
+        check_choice(loss=(self.loss, None, "mae", "mse", "ps"))
         if not 0 < self.learning_rate < math.inf:
             raise ValueError(f"learning_rate must be positive, not {self.learning_rate!r}")
 
@@ -53,6 +57,8 @@ class Settings:
             share = floor + (1 - floor) * math.cos(math.pi / 2 * away) ** 2
         elif epoch == 1:
             share = self.first_epoch_share
+        elif self.schedule == "cosine":
+            share = math.cos(math.pi / 2 * (epoch - 1) / self.max_epochs) ** 2
         elif self.schedule == "sigmoid":
             share = (math.tanh((epoch - 11) / 4) - math.tanh((epoch - 101) / 40)) / 2
         else:

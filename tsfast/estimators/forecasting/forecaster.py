@@ -24,11 +24,12 @@ from tsfast.data.seasons import season_of
 from tsfast.data.statistics import levels_and_scales
 from tsfast.data.steps import Step
 from tsfast.data.windows import Rows
-from tsfast.estimators.forecasting import point, sampled
+from tsfast.estimators.forecasting import point, sampled, sensitivity
 from tsfast.estimators.forecasting.backtest import backtest
 from tsfast.estimators.forecasting.examples import History
 from tsfast.estimators.forecasting.recent import Recent
 from tsfast.estimators.neural import NeuralEstimator
+from tsfast.evaluation.dependencies import Dependencies
 from tsfast.nn.covariates import WithCovariates
 from tsfast.ops.checks import check_positive
 from tsfast.training import Settings
@@ -46,9 +47,11 @@ class Forecaster(NeuralEstimator):
     """Forecasts every series of a table or panel `horizon` steps ahead, with one shared model.
 
     Each of `columns`, by default all that hold numbers, is a series of its own, unless `jointly`
-    lets the model see them together. Covariates are columns too: past ones are known up to now,
-    future ones over the horizon, and static ones describe a whole series. `input_size` and
-    `season_length` follow from the data unless given. `model_args` go to the model's constructor.
+    lets the model see them together, which is the default for models made for that. Covariates are
+    columns too: past ones are known up to now, future ones over the horizon, and static ones
+    describe a whole series. `input_size` and `season_length` follow from the data unless given.
+    `loss` is "mae", "mse" or "ps", in place of the model's own or else the MAE. `model_args` go to
+    the model's constructor.
     """
 
     _task = "forecast"
@@ -67,9 +70,10 @@ class Forecaster(NeuralEstimator):
         past_covariates: Names = None,
         future_covariates: Names = None,
         static_covariates: Names = None,
-        jointly: bool = False,
+        jointly: bool | None = None,
         input_size: int | None = None,
         season_length: int | None = None,
+        loss: str | None = None,
         max_epochs: int = 10,
         learning_rate: float = 2e-3,
         batch_size: int = 128,
@@ -171,6 +175,12 @@ class Forecaster(NeuralEstimator):
         frame = self._forecast(recent, ahead, levels)
         return plot_forecast(recent.observed(MOST_PANELS), frame, self.column_, levels)
 
+    def dependencies(self, data: Any, windows: int = 64) -> Dependencies:
+        """How far each column's forecast moves when each column's past is disturbed, in `data`."""
+        check_is_fitted(self)
+        check_positive(windows=windows)
+        return sensitivity.measure(self, as_panel(data, self.channels_), windows)
+
     def _covariates(self) -> dict[str, list[Hashable]]:
         given = {kind: getattr(self, f"{kind}_covariates") for kind in KINDS}
         return {
@@ -198,7 +208,11 @@ class Forecaster(NeuralEstimator):
                 "horizon each for training and validation"
             )
         self.horizon_, self.channels_, self.step_ = self.horizon, panel.channels, panel.step
-        self.jointly_, self.column_, self.library_ = bool(self.jointly), self.model, None
+        entry = self._entry()
+        if self.loss is not None and entry.draws_paths:
+            raise ValueError(f"{self.model} trains on its likelihood, so loss must be None")
+        self.jointly_ = entry.across_channels if self.jointly is None else bool(self.jointly)
+        self.column_, self.library_ = self.model, None
         self.season_length_ = self.season_length or season_of(panel)
         held_out = np.maximum(self.horizon, (panel.lengths * _VALIDATION_SHARE).astype(np.int64))
         splits = panel.ends - np.where(
