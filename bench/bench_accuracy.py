@@ -15,7 +15,7 @@ RUNS = [
     ("long-term", "timesnet", "ETTh1.csv", "", "0.384 / 0.402"),
     ("long-term", "moderntcn", "ETTh1.csv", "", ""),
     ("long-term", "dlinear", "ETTh1.csv", "", "0.375 / 0.399"),
-    ("long-term", "patchtst", "ETTh1.csv", "", "0.375 / 0.399"),
+    ("long-term", "patchtst", "ETTh1.csv", "--max-epochs 40", "0.375 / 0.399"),
     ("long-term", "itransformer", "ETTh1.csv", "", "0.386 / 0.405"),
     ("long-term", "timemixer", "ETTh1.csv", "", "0.375 / 0.400"),
     ("long-term", "timemixerpp", "ETTh1.csv", "", ""),
@@ -29,6 +29,7 @@ RUNS = [
     ("long-term", "ftmixer", "ETTh1.csv", "", "0.356 / 0.388"),
     ("long-term", "mtgnn", "ETTh1.csv", "", ""),
     ("long-term", "ccm", "ETTh1.csv", "", ""),
+    ("long-term", "ccm", "ETTh1.csv", "--set official=true", ""),
     ("long-term", "dlinear", "ETTh1.csv", "--set loss=ps", ""),
     ("long-term", "itransformer", "ETTh1.csv", "--set loss=ps", ""),
     ("m4", "timesnet", "Hourly-train.csv", "", ""),
@@ -82,4 +83,4 @@ def test_protocol(tabulate, protocol, model, file, options, published):
             "Time": f"{time.perf_counter() - start:.0f} s",
         }
 
-    tabulate("accuracy", row)
+    tabulate("accuracy" if model in ("timesnet", "moderntcn") else "forecasters", row)

@@ -56,7 +56,10 @@ def test_pooled(tabulate):
     tabulate("forecast-defaults", row)
 
 
-@pytest.mark.parametrize(("model", "batch_size"), [("moderntcn", 128), ("timesnet", 32)])
+@pytest.mark.parametrize(
+    ("model", "batch_size"),
+    [("moderntcn", 128), ("dlinear", 128), ("cmos", 128), ("xpatch", 128), ("timesnet", 32)],
+)
 def test_choice_of_model(tabulate, model, batch_size):
     def row():
         results = pd.DataFrame(

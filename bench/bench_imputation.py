@@ -16,11 +16,14 @@ CONTENDERS = {
     "`linear_interpolation`": partial(ours, model="linear_interpolation"),
     "PyPOTS's SAITS": saits,
     "`Imputer()`": ours,
-    "`transimputenet`": partial(ours, model="transimputenet"),
-    "the same, standing alone": as_published(),
-    "alone, attention across time": as_published(attention="time"),
-    "alone, no reconstruction terms": as_published(reconstruction_weight=0),
+    "`transimputenet`, alone": as_published(),
 }
+VARIANTS = {
+    "the same, attention across time": as_published(attention="time"),
+    "the same, no reconstruction terms": as_published(reconstruction_weight=0),
+    "`transimputenet`, from lines": partial(ours, model="transimputenet"),
+}
+CONTENDERS |= VARIANTS
 
 
 @pytest.mark.parametrize("name", CONTENDERS)
@@ -28,7 +31,8 @@ def test_imputers(tabulate, name):
     def row():
         cells = {"MAE / RMSE": name}
         tasks = {f"Beijing, {pattern}": beijing(pattern) for pattern in PATTERNS}
-        for title, task in (tasks | {"PhysioNet, 10%": physionet()}).items():
+        tasks["PhysioNet, 10%"] = physionet()
+        for title, task in list(tasks.items())[: 2 if name in VARIANTS else None]:
             seconds, filled = CONTENDERS[name](task)
             cells[title] = "{:.3f} / {:.3f}".format(*task.errors(filled)) + f", {seconds:.0f} s"
         return cells

@@ -30,7 +30,7 @@ TSFAST_INLINE Vec exp2(Vec x) {
 // For positive normal numbers, by the series of atanh on a mantissa between sqrt(1/2) and sqrt(2).
 TSFAST_INLINE Vec log(Vec x) {
   constexpr float kSeries[] = {2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3, 2.0f};
-  const IntVec exponent = ((IntVec)x - 0x3f3504f3) >> 23;
+  const IntVec exponent = (IntVec)((Bits)x - 0x3f3504f3) >> 23;
   const Vec mantissa = (Vec)((Bits)x - ((Bits)exponent << 23)), r = (mantissa - 1) / (mantissa + 1);
   return __builtin_convertvector(exponent, Vec) * kLn2 + r * polynomial(kSeries, r * r);
 }

@@ -214,7 +214,13 @@ def test_ccm(backend, host, monkeypatch):
         "affine": True,
     }
     model = built(
-        "ccm", golden, state, **sizes, host=host, host_args=own if host == "patchtst" else {}
+        "ccm",
+        golden,
+        state,
+        **sizes,
+        official=True,
+        host=host,
+        host_args=own if host == "patchtst" else {},
     )
     if host == "patchtst":  # There the heads are joined in the wrong order, which is a bug.
         model.host.encoder.attn_layers[0].attention.out_projection.register_forward_pre_hook(
@@ -230,7 +236,7 @@ def test_the_cluster_loss(monkeypatch):
     golden = Golden.load("ccm/cluster_loss")
     monkeypatch.setattr(torch, "rand_like", lambda _: golden.tensors["input.uniform"])
     x = golden.tensors["input.series"].permute(2, 1, 0)
-    assert_outputs(golden, ccm.cluster_loss(x, golden.tensors["input.prob"]))
+    assert_outputs(golden, ccm.cluster_loss(x, golden.tensors["input.prob"], True))
 
 
 @pytest.mark.parametrize("name", golden_names("closer_look", "itransformer*"))
@@ -248,10 +254,12 @@ def test_ccm_groups_like_channels_in_any_host(host):
     values = (waves[[0, 1, 0, 1]].T + 0.05 * torch.randn(300, 4)).numpy()
     windows = ForecastWindows(values, None, 24, 8, range(24, 290))
     model = CCM(seq_len=24, pred_len=8, enc_in=4, host=host, n_cluster=2)
-    history = train(model, windows, windows, Settings(1e-2, max_epochs=8, decay=1))
+    history = train(model, windows, windows, Settings(1e-2, max_epochs=8, patience=8, decay=1))
     assert history[-1].validation_loss < 0.3
     assert_close(model.memberships.sum(1), torch.ones(4), 1e-4)
-    assert_close(model.memberships[:2], model.memberships[2:], 0.2)
+    assert_close(model.memberships[:2], model.memberships[2:], 0.1)
+    assert_close(model.memberships[0], 1 - model.memberships[1], 0.1)
+    assert model.memberships.amax(1).min() > 0.9
     assert model.plot_clusters(list("abcd")).axes[0].get_yticklabels()[3].get_text() == "d"
 
 

@@ -1,6 +1,7 @@
 """What the golden files of the newer forecasters leave unchecked."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,9 +14,11 @@ from tests.models.sizes import small
 from tests.support import assert_close, sines
 from tsfast import models
 from tsfast.data.windows import ForecastWindows
+from tsfast.models.recipes import RECIPES
 from tsfast.nn import NormLin, OrthoTrans
 from tsfast.nn.decomposition import strongest_waves
 from tsfast.training import Settings, pretrain, probe, train
+from tsfast.training.building import parameter_count
 
 
 @pytest.fixture
@@ -205,6 +208,15 @@ def test_the_model_in_the_docs_is_fitted_saved_and_loaded(windows, tmp_path, mon
     assert tsfast.load(tmp_path / "model").predict().equals(forecaster.predict())
     with pytest.raises(ValueError, match="registered already"):
         models.register("two_layers", models.get("dlinear"))
+
+
+@pytest.mark.parametrize(
+    "name", sorted({name for protocol, name in RECIPES if protocol == "long-term"})
+)
+def test_every_recipe_can_be_sized_up_without_memory(name):
+    for recipe in RECIPES["long-term", name].values():
+        assert Settings(**recipe.training).rate(2) > 0
+        assert parameter_count(partial(models.get(name).create, recipe.model)) > 0
 
 
 def test_schedules():

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from tsfast.models.base import WindowModel
 from tsfast.models.inputs import Task
 from tsfast.models.multiscale import MultiScale
-from tsfast.nn.dense import Linear
+from tsfast.nn.dense import Linear, mlp
 from tsfast.nn.losses import add_penalty
 from tsfast.ops.checks import check_positive
 from tsfast.ops.function import at_least_float32
@@ -28,6 +28,9 @@ class CCM(WindowModel):
     `host_args` change the sizes that the estimators give the host. Training assigns the channels
     by each batch, and its cluster loss goes to `tsfast.nn.penalties`. Eval mode uses the running
     mean of those assignments, `memberships`, so that a forecast depends on its own window alone.
+
+    `official` is the released code, whose clusters collapse: its linear embedding sees little but a
+    level, its prototypes start afresh at each step, and its loss is least for a single cluster.
     """
 
     tasks = ("forecast",)
@@ -44,6 +47,7 @@ class CCM(WindowModel):
         n_cluster: int | None = None,
         cluster_width: int = 64,
         beta: float = 0.3,
+        official: bool = False,
     ) -> None:
         from tsfast.models import registry  # Which lists this model too.
 
@@ -69,8 +73,9 @@ class CCM(WindowModel):
         self.host: Any = entry.create(
             given | {"seq_len": seq_len, "pred_len": self.steps, "enc_in": enc_in}
         )
-        self.beta, self.clusters = beta, _Clusters(seq_len, enc_in, count, cluster_width)
+        self.beta, self.clusters = beta, _Clusters(seq_len, enc_in, count, cluster_width, official)
         names: Any = self.host.output_layers
+        self.official = official
         self.output_layers = tuple(f"host.{name}" for name in names)
         for name in self.output_layers:
             for path, layer in list(self.get_submodule(name).named_modules(prefix=name)):
@@ -89,7 +94,7 @@ class CCM(WindowModel):
         if not self.training or len(x) == 0:
             return self.host(x, marks)
         chances = self.clusters.of_batch = self.clusters(x)
-        add_penalty(lambda: self.beta * cluster_loss(x, chances))
+        add_penalty(lambda: self.beta * cluster_loss(x, chances, self.official))
         y = self.host(x, marks)
         self.clusters.of_batch = None
         return y
@@ -97,7 +102,7 @@ class CCM(WindowModel):
     @torch.no_grad()
     def assign(self, x: Tensor) -> None:
         """Sets `memberships` from windows, which may be of channels that training never saw."""
-        self.memberships.copy_(self.clusters.chances(self.clusters.embed(x.mT)))
+        self.memberships.copy_(self.clusters.chances(self.clusters.embedded(x)))
 
     def plot_clusters(self, names: Sequence[Any] | None = None) -> "Figure":
         """Needs matplotlib."""
@@ -109,11 +114,13 @@ class CCM(WindowModel):
         )
 
 
-def cluster_loss(x: Tensor, chances: Tensor) -> Tensor:
+def cluster_loss(x: Tensor, chances: Tensor, official: bool) -> Tensor:
     """Low where the channels that are alike in `x` share a cluster, and each has one cluster."""
     rows = at_least_float32(x.detach()).mT
     distances = torch.cdist(rows, rows).square()
     similarity = (-5 * distances / distances.amax((1, 2), True).clamp(min=1e-30)).exp().mean(0)
+    if not official:  # So that channels which are less alike than most repel each other.
+        similarity = similarity - similarity.mean()
     drawn, entropy = _drawn(chances), -(chances * (chances + 1e-15).log()).sum(1).mean()
     return similarity.sum() - 2 * (drawn * (similarity @ drawn)).sum() + len(chances) + entropy
 
@@ -128,24 +135,32 @@ class _Clusters(nn.Module):
     prototypes: Tensor
     memberships: Tensor
 
-    def __init__(self, length: int, channels: int, count: int, width: int) -> None:
+    def __init__(self, length: int, channels: int, count: int, width: int, official: bool) -> None:
         super().__init__()
-        self.embed = Linear(length, width)
+        self.embed = Linear(length, width) if official else mlp(length, width, width)
+        self.official, self.pace = official, 1.0 if official else _MOMENTUM
         self.of_batch: Tensor | None = None
         self.register_buffer("prototypes", (2 * torch.rand(count, width) - 1) / width**0.5)
         self.register_buffer("memberships", torch.full((channels, count), 1 / count))
 
     def forward(self, x: Tensor) -> Tensor:
         """The batch's memberships. If finite, they move the prototypes to their channels."""
-        embedded = self.embed(x.mT)
+        embedded = self.embedded(x)
         chances = self.chances(embedded)
         with torch.no_grad():
             moved, sound = self.moved(embedded, chances).mean(0), chances.isfinite().all()
-            self.prototypes.copy_(moved.where(sound, self.prototypes))
+            self.prototypes.lerp_(
+                moved.to(self.prototypes).where(sound, self.prototypes), self.pace
+            )
             self.memberships.lerp_(
                 chances.to(self.memberships).where(sound, self.memberships), _MOMENTUM
             )
         return chances
+
+    def embedded(self, x: Tensor) -> Tensor:
+        """[batch, channels, width] or, unless official, how each channel differs on average."""
+        each = self.embed(x.mT)
+        return each if self.official else each.mean(0, True) - each.mean((0, 1))
 
     def chances(self, embedded: Tensor) -> Tensor:
         directions = F.normalize(at_least_float32(embedded), dim=2).mean(0)

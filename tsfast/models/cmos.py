@@ -57,7 +57,8 @@ class CMoS(WindowModel):
         if use_pi:
             source = torch.arange(past + 1) - torch.arange(future)[:, None]
             repeats = (source > 0) & ((past - source) % (period // seg_size) == 0)
-            mappings[0] = (repeats & (torch.arange(past + 1) < past)) * (period / seq_len)
+            injected = (repeats & (torch.arange(past + 1) < past)) * (period / seq_len)
+            mappings = torch.cat([injected[None], mappings[1:]])
         self.mappings = nn.Parameter(mappings)
         """[map, future chunk, past chunk], with the biases as a last column."""
 

@@ -16,6 +16,7 @@ from tsfast.nn.normalisation import standardise_rows
 from tsfast.ops.checks import check_positive
 from tsfast.ops.dispatch import is_reference
 from tsfast.ops.layer_norm import layer_norm
+from tsfast.ops.linear import linear
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -216,20 +217,10 @@ class _Layer(nn.Module):
         )
         self.bias = nn.Parameter(torch.zeros(affine_nodes, length, width)) if affine_nodes else None
 
-    def forward(self, x: Tensor, hops: list[Any], nodes: Tensor | None) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, hops: list[Tensor], nodes: Tensor | None) -> tuple[Tensor, Tensor]:
         filters, gates = self._inception(x).chunk(2, 3)
         u = self.dropout(filters.tanh() * gates.sigmoid())
-        total = x[:, :, -u.shape[2] :]
-        for mixer, matrix in zip(self.mixers, hops or [None], strict=True):
-            reached = [u]
-            for _ in range(self.depth):
-                reached.append(
-                    (matrix @ reached[-1].flatten(2))
-                    .view(u.shape)
-                    .to(u.dtype)
-                    .lerp(u, self.retained)
-                )
-            total = total + mixer(torch.cat(reached, 3))
+        total = x[:, :, -u.shape[2] :] + (self._mix_hops(u, hops) if hops else self.mixers[0](u))
         flat, some = total.flatten(1), slice(None) if nodes is None else nodes
         if self.weight is None or self.bias is None:
             normalised = F.layer_norm(flat, flat.shape[1:])
@@ -238,6 +229,32 @@ class _Layer(nn.Module):
                 flat, self.weight[some].flatten(), self.bias[some].flatten(), 1e-5
             )
         return normalised.view(total.shape), self.skip(u.flatten(2))
+
+    def _mix_hops(self, u: Tensor, hops: list[Tensor]) -> Tensor:
+        """Each hop is a polynomial in the graph, so it need not wait for the last or be joined."""
+        mixers: Any = self.mixers
+        if is_reference():
+            walks = (self._walk(u.flatten(2), graph) for graph in hops)
+            a, b = (
+                torch.cat([each.view(u.shape).to(u.dtype) for each in walk], 3) for walk in walks
+            )
+            return mixers[0](a) + mixers[1](b)
+        weights = [mixer.weight.chunk(self.depth + 1, 1) for mixer in mixers]
+        total = linear(u, weights[0][0] + weights[1][0], mixers[0].bias + mixers[1].bias).flatten(
+            0, 2
+        )
+        identity = torch.eye(u.shape[1], dtype=u.dtype, device=u.device)
+        for graph, own in zip(hops, weights, strict=True):
+            for matrix, weight in zip(self._walk(identity, graph)[1:], own[1:], strict=True):
+                reached = matrix.expand(u.shape[0], -1, -1).bmm(u.flatten(2))
+                total = total.addmm(reached.view(-1, u.shape[3]), weight.T)
+        return total.unflatten(0, u.shape[:3])
+
+    def _walk(self, start: Tensor, graph: Tensor) -> list[Tensor]:
+        reached = [start]
+        for _ in range(self.depth):
+            reached.append(self.retained * start + (1 - self.retained) * (graph @ reached[-1]))
+        return reached
 
     def _inception(self, x: Tensor) -> Tensor:
         """Kernels that all end at the newest step are one kernel of the greatest width."""

@@ -84,7 +84,9 @@ RECIPES: dict[tuple[str, str], dict[str, Recipe]] = {
         ),
     },
     # Its authors have published no settings.
-    ("long-term", "timemixerpp"): {"ETTh1": Recipe({"seq_len": 96}, {"learning_rate": 1e-3})},
+    ("long-term", "timemixerpp"): {
+        "ETTh1": Recipe({"seq_len": 96}, {"learning_rate": 1e-3, "max_epochs": 3})
+    },
     ("long-term", "xpatch"): {
         "ETTh1": Recipe(
             {"seq_len": 512},
@@ -122,7 +124,7 @@ RECIPES: dict[tuple[str, str], dict[str, Recipe]] = {
     },
     # Its paper gives only the ranges that were searched.
     ("long-term", "unitst"): {
-        "ETTh1": Recipe({"seq_len": 96}, {"decay": 1.0, "max_epochs": 100, "patience": 10}),
+        "ETTh1": Recipe({"seq_len": 96}, {"decay": 1.0, "max_epochs": 100}),
     },
     ("long-term", "duet"): {
         "ETTh1": Recipe(
@@ -159,7 +161,13 @@ RECIPES: dict[tuple[str, str], dict[str, Recipe]] = {
     ("long-term", "mtgnn"): {
         "ETTh1": Recipe(
             {"seq_len": 96},
-            {"learning_rate": 1e-3, "batch_size": 64, "decay": 1.0, "most_gradient_norm": 5.0},
+            {
+                "learning_rate": 1e-3,
+                "batch_size": 64,
+                "decay": 1.0,
+                "most_gradient_norm": 5.0,
+                "max_epochs": 5,
+            },
         ),
     },
     ("long-term", "ccm"): {

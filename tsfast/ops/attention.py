@@ -34,7 +34,7 @@ def attention(
         shapes = ", ".join(str(list(x.shape)) for x in (query, key, value))
         raise ValueError(f"the shapes of query, key and value do not fit together: {shapes}")
     inputs = [query, key, value, *seed_for(p, query)]
-    run = _op if is_for_cpp(query, 1, 0) else _stock
+    run = _op if is_for_cpp(query, query.numel(), 0 if p else 1 << 12) else _stock
     return like_input(
         run(inputs, width**-0.5 if scale is None else float(scale), float(p))[0], query
     )

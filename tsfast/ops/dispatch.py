@@ -43,9 +43,9 @@ def is_for_cpp(x: Tensor, work: int, least: int) -> bool:
     saves, and autocast, whose 16-bit products are faster.
     """
     request = requested_backend()
-    if resolve(request, x) != "cpp" or torch.is_autocast_enabled("cpu"):
+    if request != "cpp" and not torch.compiler.is_compiling() and work < least:
         return False
-    return request == "cpp" or torch.compiler.is_compiling() or work >= least
+    return resolve(request, x) == "cpp" and not torch.is_autocast_enabled("cpu")
 
 
 def is_reference() -> bool:

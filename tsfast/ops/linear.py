@@ -1,4 +1,4 @@
-"""A linear layer. Stock torch's products use half the vector width on some processors."""
+"""A linear layer. Stock torch's products use half the vector width on AMD's AVX-512."""
 
 from collections.abc import Callable
 
@@ -12,20 +12,21 @@ from tsfast.ops.folding import transposed
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty, like_input, stock_elsewhere
 
 _FEWEST_PRODUCTS = 1 << 22
+_TWICE_AS_WIDE = "avx512" in native.instruction_sets()
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As `torch.nn.functional.linear`."""
-    # Reading a weight or writing an output takes as long as this many products do.
-    work = (x.numel() + 16 * weight.shape[1]) * weight.shape[0] * (1 + 32 // weight.shape[1])
-    if (
-        not is_for_cpp(x, work, _FEWEST_PRODUCTS)
-        or x.dtype is not weight.dtype
-        or x.shape[-1] != weight.shape[1]
-    ):
-        return F.linear(x, weight, bias)
+    outputs, inputs = weight.shape
     if x.dim() == 3 and not x.is_contiguous():
         x = transposed(x.mT)
+    # Reading a weight or writing an output takes as long as this many products do.
+    work = (x.numel() + 16 * inputs) * outputs * (1 + 32 // inputs)
+    if not (_TWICE_AS_WIDE or torch.compiler.is_compiling() or 8 * x.numel() <= inputs * inputs):
+        work = 0  # At equal widths the kernel wins only where the rows are few and long.
+    fits = x.dtype is weight.dtype and x.shape[-1] == inputs
+    if not (fits and is_for_cpp(x, work, _FEWEST_PRODUCTS)):
+        return F.linear(x, weight, bias)
     return like_input(_op([x, weight] if bias is None else [x, weight, bias])[0], x)
 
 
