@@ -11,7 +11,6 @@ from torch import Tensor
 from tsfast.kernels.triton_support import add_parts, launch, pieces, program, splits_for, tile_for
 
 _SAMPLES, _WARPS = 8, 4
-_CWARPS = 4
 
 
 def convolve(x: Tensor, weights: list[Tensor], bias: Tensor | None, out: Tensor) -> None:
@@ -29,7 +28,7 @@ def weight_gradient(x: Tensor, gradient: Tensor, out: Tensor) -> None:
     splits = splits_for(programs, pieces(batch, 8))
     parts = x.new_empty((splits, *out.shape), dtype=torch.float32)
     sizes = batch, channels, length, size, splits
-    launch(_correlate, programs * splits, x, gradient, parts, *sizes, taps, steps, warps=_CWARPS)
+    launch(_correlate, programs * splits, x, gradient, parts, *sizes, taps, steps)
     add_parts((parts,), (out,))
 
 

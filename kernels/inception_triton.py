@@ -43,11 +43,11 @@ class Tile(NamedTuple):
     stages: int
 
 
-def convolution_tile(inputs: int, outputs: int, x: Tensor) -> Tile:
+def convolution_tile(outputs: int, x: Tensor) -> Tile:
     return Tile(64, tile_for(outputs, 64), 128 // x.element_size(), 4, 4)
 
 
-def correlation_tile(inputs: int, outputs: int, x: Tensor) -> Tile:
+def correlation_tile(outputs: int) -> Tile:
     return Tile(32, tile_for(outputs, 64), 64, 4, 2)
 
 
@@ -104,7 +104,7 @@ def mix_periods_backward(
         # Shifting the gradient by a tap is shifting the hidden layer by the opposite one.
         distribute(_correlate(of_out, hidden, items, outer), gradient.sum((0, 1)), of_second, True)
     del hidden
-    tile = convolution_tile(x.shape[2], before.shape[2], x)
+    tile = convolution_tile(before.shape[2], x)
     shape = pieces(items.room, tile.cells), items.number, pieces(before.shape[2], tile.width)
     scores = amplitudes.new_zeros(shape)
     _convolve(of_out, outer, items, True, None, before, scores)
@@ -143,7 +143,7 @@ def _convolve(
             f"not {items.length:,}; use the torch one"
         )
     height, outputs, width, inputs = layer.taps.shape
-    tile = convolution_tile(inputs, outputs, source)
+    tile = convolution_tile(outputs, source)
     programs = items.number * pieces(items.room, tile.cells) * pieces(outputs, tile.width)
     arguments = source, *layer, out, before, scores, *items, to_image
     constants = height // 2, width // 2, inputs, outputs, *tile[:3], dot_precision(source)
@@ -163,7 +163,7 @@ def _mix(images: Tensor, layer: Merged, items: Items, residual: Tensor, out: Ten
 def _correlate(series: Tensor, images: Tensor, items: Items, like: Merged) -> Tensor:
     """[split, height, the images' channels, width, the series' channels], for `like`'s size."""
     (height, _, width, _), inputs, outputs = like.taps.shape, series.shape[-1], images.shape[-1]
-    tile = correlation_tile(inputs, outputs, series)
+    tile = correlation_tile(outputs)
     programs = height * pieces(width * inputs, tile.depth) * pieces(outputs, tile.width)
     splits = splits_for(programs, items.number)
     parts = series.new_empty((splits, height, outputs, width, inputs), dtype=torch.float32)

@@ -93,7 +93,7 @@ def test_a_seed_decides_weights_and_dropout(name):
 @every_task
 def test_saving_keeps_the_function(name, task, tmp_path):
     model, x = SMALL[name](task), windows(8, 5)
-    tsfast.save(model, tmp_path / "model", calendar=False)
+    tsfast.save(model, tmp_path / "model", calendar=True)
     assert torch.equal(tsfast.load(tmp_path / "model")(x), model(x))
 
 

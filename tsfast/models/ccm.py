@@ -94,10 +94,11 @@ class CCM(WindowModel):
         if not self.training or len(x) == 0:
             return self.host(x, marks)
         chances = self.clusters.of_batch = self.clusters(x)
-        add_penalty(lambda: self.beta * cluster_loss(x, chances, self.official))
-        y = self.host(x, marks)
-        self.clusters.of_batch = None
-        return y
+        try:
+            add_penalty(lambda: self.beta * cluster_loss(x, chances, self.official))
+            return self.host(x, marks)
+        finally:
+            self.clusters.of_batch = None
 
     @torch.no_grad()
     def assign(self, x: Tensor) -> None:

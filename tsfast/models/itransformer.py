@@ -19,7 +19,8 @@ from tsfast.ops.checks import check_choice
 class ITransformer(WindowModel):
     """Attention between channels, each a token. Arguments and keys are Time-Series-Library's.
 
-    Each column of `marks` is a further token. Imputation standardises by the observed cells alone.
+    Each column of `marks` is a further token, and `freq` says which marks a saved model is given.
+    Imputation standardises by the observed cells alone.
 
     `no_skip`, `no_zero_norm` and `fuse_decoder` are the ablations of Chen et al. (ICML 2025). The
     fused decoder mixes the channels' tokens and those of `n_marks` marks, or zeros in their place.
@@ -41,6 +42,7 @@ class ITransformer(WindowModel):
         dropout: float = 0.1,
         activation: str = "gelu",
         use_norm: bool = True,
+        freq: str = "h",
         no_skip: bool = False,
         no_zero_norm: bool = False,
         fuse_decoder: bool = False,

@@ -67,9 +67,9 @@ class Entry:
 
 
 def _patches(length: int, horizon: int) -> dict[str, int]:
-    """The stride divides the length, so that the newest step is in a patch."""
-    stride = max(n for n in range(1, 9) if length % n == 0 and (n == 1 or 6 * n <= length))
-    return {"patch_len": 2 * stride, "stride": stride}
+    """The last whole patch ends with the newest step."""
+    stride = min(8, max(1, length // 6))
+    return {"patch_len": 2 * stride + length % stride, "stride": stride}
 
 
 def _chunks(length: int, horizon: int) -> dict[str, int]:
