@@ -56,17 +56,12 @@ def test_pooled(tabulate):
     tabulate("forecast-defaults", row)
 
 
-@pytest.mark.parametrize(
-    ("model", "batch_size"),
-    [("moderntcn", 128), ("dlinear", 128), ("cmos", 128), ("xpatch", 128), ("timesnet", 32)],
-)
-def test_choice_of_model(tabulate, model, batch_size):
+@pytest.mark.parametrize("model", ["moderntcn", "dlinear", "cmos", "xpatch"])
+def test_choice_of_model(tabulate, model):
     def row():
-        results = pd.DataFrame(
-            score(name, True, model=model, batch_size=batch_size) for name in CASES
-        )
+        results = pd.DataFrame(score(name, True, model=model) for name in CASES)
         return {
-            "Model": f"{model}, batch {batch_size}",
+            "Model": model,
             "Geometric mean ratio": f"{geometric_mean(relative(results)):.3f}",
             "Worst ratio": f"{relative(results).max():.2f}",
             "Time": f"{results['seconds'].sum():.0f} s",
