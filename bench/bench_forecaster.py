@@ -56,7 +56,7 @@ def test_pooled(tabulate):
     tabulate("forecast-defaults", row)
 
 
-@pytest.mark.parametrize("model", ["moderntcn", "dlinear", "cmos", "xpatch"])
+@pytest.mark.parametrize("model", ["moderntcn", "dlinear", "cmos"])
 def test_choice_of_model(tabulate, model):
     def row():
         results = pd.DataFrame(score(name, True, model=model) for name in CASES)

@@ -4,7 +4,6 @@ The ops run on meta tensors, which have no values, so any read on the host fails
 each compiled kernel's name and shared memory.
 """
 
-import itertools
 import sys
 
 import torch
@@ -85,9 +84,11 @@ def extremes():
 
 
 def whole_models():
-    for Model, training in itertools.product((TimesNet, ModernTCN), (True, False)):
-        model = Model().train(training)
-        both_passes(model, torch.empty(32, model.seq_len, 7), dtype=torch.float32)
+    for Model in (TimesNet, ModernTCN):
+        model = Model()
+        both_passes(model, x := torch.empty(32, model.seq_len, 7), dtype=torch.float32)
+        with torch.no_grad():
+            model.eval()(x)
 
 
 def main():

@@ -16,7 +16,9 @@ SHARED_MEMORY = 99 * 1024
 def compile_for(architecture):
     return subprocess.run(
         [sys.executable, "-m", "tests.gpu.compile_all", str(architecture)],
-        env=os.environ | {"TRITON_INTERPRET": "0"},
+        # The machine code is never run, so it need not be optimised.
+        env=os.environ
+        | {"TRITON_INTERPRET": "0", "DISABLE_PTXAS_OPT": "1", "TRITON_DISABLE_LINE_INFO": "1"},
         cwd=ROOT,
         capture_output=True,
         text=True,
@@ -26,7 +28,7 @@ def compile_for(architecture):
 
 def test_every_launch_compiles_within_shared_memory_and_reads_nothing_on_the_host():
     pytest.importorskip("triton")
-    sources = "".join(path.read_text() for path in (ROOT / "kernels").glob("*_triton.py"))
+    sources = "".join(path.read_text() for path in (ROOT / "kernels").glob("*triton*.py"))
     launched = set(re.findall(r"\blaunch\(\s*(?:folded\.)?(\w+),", sources))
     with ThreadPoolExecutor() as pool:
         for result in pool.map(compile_for, (80, 90)):
@@ -35,7 +37,7 @@ def test_every_launch_compiles_within_shared_memory_and_reads_nothing_on_the_hos
             assert {name for name, _, _ in kernels} == launched
             assert max(int(shared) for _, shared, _ in kernels) <= SHARED_MEMORY
             on_matrix_units = {name for name, _, mma in kernels if mma == "True"}
-            assert on_matrix_units >= {"spread", "gather", "correlate", "_each_column"}
+            assert on_matrix_units >= {"convolve", "correlate", "_each_column"}
 
 
 def test_the_cpu_never_imports_triton():

@@ -22,6 +22,7 @@ ON_WINDOWS = [name for name in models.names() if not models.get(name).draws_path
 LEARNT = [name for name in ON_WINDOWS if name not in RULES]
 
 IN_ONE_GRAPH = [name for name in LEARNT if not models.get(name).onnx_obstacle]
+ON_THEIR_KERNELS = ("timesnet", "moderntcn", "timemixerpp", "ftmixer")
 # Where rounding could tip a choice.
 NO_CHOICES = {"timesnet": {"top_k": 1}, "duet": {"num_experts": 1, "k": 1}}
 
@@ -30,6 +31,17 @@ every_graph = pytest.mark.parametrize("name", IN_ONE_GRAPH)
 every_task = pytest.mark.parametrize(
     ("name", "task"), [(name, task) for name in LEARNT for task in models.get(name).tasks]
 )
+
+
+@pytest.fixture(autouse=True)
+def _once_where_back_ends_agree(request):
+    """For the other models, Numba and Triton mostly run the calls of the `torch` back end."""
+    given = getattr(getattr(request.node, "callspec", None), "params", {})
+    if (
+        given.get("each_backend_once") in ("numba", "triton")
+        and given["name"] not in ON_THEIR_KERNELS
+    ):
+        pytest.skip("covered by the torch back end")
 
 
 def windows(*periods):

@@ -104,12 +104,12 @@ class Step:
         wall = _wall(times)
         dates = wall.astype("M8[D]")
         if self.unit == "day":
-            moved = dates + moves
+            moved = dates + np.asarray(moves, "m8[D]")
         elif self.unit == "business day":
             moved = np.busday_offset(dates, moves, "backward")
         else:
             months = dates.astype("M8[M]")
-            moved = self._within(months + moves, dates - months)
+            moved = self._within(months + np.asarray(moves, "m8[M]"), dates - months)
         return _localised(moved + (wall - dates), times)
 
     def floor(self, times: pd.Index) -> pd.Index:
@@ -131,7 +131,8 @@ class Step:
         return _localised(dates, times)
 
     def _within(self, months: NDArray, day: Any) -> NDArray:
-        first, last = months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1
+        first, following = months.astype("M8[D]"), months + np.timedelta64(1, "M")
+        last = following.astype("M8[D]") - np.timedelta64(1, "D")
         if self.anchor == "business start":
             return np.busday_offset(first, 0, "forward")
         if self.anchor == "business end":

@@ -50,12 +50,14 @@ class TimeMixer(MultiScale):
         dropout: float = 0.1,
         embed: CalendarKind = "timeF",
         freq: str = "h",
+        use_marks: bool = True,
         num_class: int | None = None,
     ) -> None:
         super().__init__(task, seq_len, pred_len, enc_in, num_class)
         check_positive(d_ff=d_ff, e_layers=e_layers, moving_avg=moving_avg, top_k=top_k)
         check_choice(decomp_method=(decomp_method, "moving_avg", "dft_decomp"))
         scales = Scales(seq_len, down_sampling_layers, down_sampling_window, down_sampling_method)
+        self.use_marks = use_marks
         eps = EPSILON if use_norm and task in ("forecast", "detect") else None
         self.add_ends(scales, channel_independence, d_model, dropout, eps, embed, freq)
         self.window, self.splits_input = moving_avg, task == "forecast" and not channel_independence
@@ -84,7 +86,7 @@ class TimeMixer(MultiScale):
             trend = moving_average(each, self.window)
             parts.append(self.regression_layers[i](self.out_res_layers[i](trend.mT)))
             scales[i] = each - trend
-        hidden = self.pdm_blocks(self.embedded(scales, marks))
+        hidden = self.pdm_blocks(self.embedded(scales, marks if self.use_marks else None))
         parts += [self.forecast_at(*each) for each in enumerate(hidden)]
         return self.restored(self.as_window(torch.stack(parts).sum(0)), statistics)
 

@@ -183,7 +183,10 @@ def _workbook(file: IO[bytes], job: Job, name: str) -> pd.DataFrame:
             else [n for n in names if n.casefold() == str(job.sheet).casefold()]
         )
         sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in chosen
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
+            for name in chosen
         }
     except calamine.CalamineError as error:
         raise ValueError(f"the file is truncated, or not a workbook ({error})") from None
