@@ -90,7 +90,14 @@ def test_beside_neuralforecast(tabulate, name, horizon):
     )
     sizes = {"hidden_size": 16, "conv_hidden_size": 32, "top_k": 5, "encoder_layers": 2}
     model = TimesNet(
-        horizon, 96, **sizes, max_steps=200, windows_batch_size=32, learning_rate=2e-3, **quiet
+        horizon,
+        96,
+        **sizes,
+        max_steps=200,
+        num_lr_decays=1,  # Its default gives a float that torch 2.16 refuses.
+        windows_batch_size=32,
+        learning_rate=2e-3,
+        **quiet,
     )
     theirs = NeuralForecast([model], "h" if name == "ETTh1" else 1)
     ours = tsfast.Forecaster(

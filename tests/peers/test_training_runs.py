@@ -32,7 +32,15 @@ def test_neuralforecast_trains_predicts_and_saves(tmp_path):
     def fitted(prepare):
         quiet = {"enable_progress_bar": False, "logger": False, "accelerator": "cpu"}
         sizes = {"hidden_size": 8, "conv_hidden_size": 12, "windows_batch_size": 16}
-        model = TimesNet(h=12, input_size=36, max_steps=20, learning_rate=1e-3, **sizes, **quiet)
+        model = TimesNet(
+            h=12,
+            input_size=36,
+            max_steps=20,
+            num_lr_decays=1,  # Its default gives a float that torch 2.16 refuses.
+            learning_rate=1e-3,
+            **sizes,
+            **quiet,
+        )
         forecaster = prepare(NeuralForecast([model], freq=1))
         forecaster.fit(frame)
         return forecaster
