@@ -14,7 +14,7 @@ from tsfast.data.limits import check_memory
 from tsfast.data.model_file import FilePath
 from tsfast.data.windows import Examples, Rows, windows_at_once
 from tsfast.estimators.saving import SavableEstimator
-from tsfast.models.base import Model, own_loss
+from tsfast.models.base import model_in, own_loss
 from tsfast.models.inputs import Task
 from tsfast.ops.checks import check_positive
 from tsfast.training import DivergedError, Epoch, Settings, in_batches, seeded
@@ -94,7 +94,7 @@ class NeuralEstimator(SavableEstimator):
         with seeded(self.random_state, device):
             self.model_ = build_checked(self._built, self.model, about).to(device)
             if "host_args" in self.model_args_:  # In full, since defaults may change.
-                built = next(part for part in self.model_.modules() if isinstance(part, Model))
+                built: Any = model_in(self.model_)
                 self.model_args_["host_args"] = built.arguments["host_args"]
             settings = self._chosen_settings(len(training))
             try:

@@ -75,6 +75,11 @@ def drop_keys(state: dict[str, Any], prefix: str, is_unused: Callable[[str], Any
         del state[key]
 
 
+def model_in(network: nn.Module) -> Model | None:
+    """The outermost one, inside any wrappers."""
+    return next((part for part in network.modules() if isinstance(part, Model)), None)
+
+
 def own_loss(network: nn.Module) -> Callable[[Tensor, Tensor], Tensor] | None:
     """The `loss(prediction, target)` of the model in `network`, if its paper prescribes one."""
-    return next((getattr(m, "loss", None) for m in network.modules() if isinstance(m, Model)), None)
+    return getattr(model_in(network), "loss", None)

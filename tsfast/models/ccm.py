@@ -75,7 +75,6 @@ class CCM(WindowModel):
         )
         self.beta, self.clusters = beta, _Clusters(seq_len, enc_in, count, cluster_width, official)
         names: Any = self.host.output_layers
-        self.official = official
         self.output_layers = tuple(f"host.{name}" for name in names)
         for name in self.output_layers:
             for path, layer in list(self.get_submodule(name).named_modules(prefix=name)):
@@ -95,7 +94,7 @@ class CCM(WindowModel):
             return self.host(x, marks)
         chances = self.clusters.of_batch = self.clusters(x)
         try:
-            add_penalty(lambda: self.beta * cluster_loss(x, chances, self.official))
+            add_penalty(lambda: self.beta * cluster_loss(x, chances, self.clusters.official))
             return self.host(x, marks)
         finally:
             self.clusters.of_batch = None
@@ -139,7 +138,7 @@ class _Clusters(nn.Module):
     def __init__(self, length: int, channels: int, count: int, width: int, official: bool) -> None:
         super().__init__()
         self.embed = Linear(length, width) if official else mlp(length, width, width)
-        self.official, self.pace = official, 1.0 if official else _MOMENTUM
+        self.official = official
         self.of_batch: Tensor | None = None
         self.register_buffer("prototypes", (2 * torch.rand(count, width) - 1) / width**0.5)
         self.register_buffer("memberships", torch.full((channels, count), 1 / count))
@@ -151,7 +150,8 @@ class _Clusters(nn.Module):
         with torch.no_grad():
             moved, sound = self.moved(embedded, chances).mean(0), chances.isfinite().all()
             self.prototypes.lerp_(
-                moved.to(self.prototypes).where(sound, self.prototypes), self.pace
+                moved.to(self.prototypes).where(sound, self.prototypes),
+                1.0 if self.official else _MOMENTUM,
             )
             self.memberships.lerp_(
                 chances.to(self.memberships).where(sound, self.memberships), _MOMENTUM

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from torch import Tensor, nn
 
-from tsfast.models.base import Model
+from tsfast.models.base import model_in
 from tsfast.nn.losses import absolute_error, squared_error
 from tsfast.nn.structural_loss import structural_loss
 from tsfast.training.settings import Settings
@@ -15,7 +15,7 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 def named_loss(settings: Settings, network: nn.Module) -> Loss | None:
     if settings.loss != "ps":
         return {"mae": absolute_error, "mse": squared_error, None: None}[settings.loss]
-    model = next((part for part in network.modules() if isinstance(part, Model)), None)
+    model = model_in(network)
     if model is not None and model.task != "forecast":
         raise ValueError(f"the ps loss is for forecasting, not for task {model.task!r}")
     layers = [model.get_submodule(name) for name in model.output_layers] if model else []
