@@ -1,6 +1,5 @@
 """Beijing Air-Quality and PhysioNet with cells hidden, and each contender's estimates of them."""
 
-import tarfile
 import time
 from functools import cache
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import tsfast
+from bench.case_studies import stays
 from tests.folders import shared
 
 PATTERNS = ("10%", "50%", "90%", "blocks")
@@ -64,14 +64,8 @@ def beijing(pattern, for_validation=False):
 
 def physionet():
     """Hourly means over 48 hours, split by patient, with a tenth of the values hidden."""
-    with tarfile.open(shared("data/imputation/physionet2012/set-a-first500.tar.gz")) as archive:
-        stays = [pd.read_csv(archive.extractfile(each)) for each in archive if each.isfile()]
-    rows = pd.concat(stays, keys=range(len(stays)), names=["unique_id", None]).reset_index(level=0)
-    rows = rows[~rows["Parameter"].isin(["RecordID", "Age", "Gender", "Height", "ICUType"])]
-    rows = rows[rows["Value"] >= 0].assign(
-        ds=lambda r: r["Time"].str[:2].astype(int).clip(upper=47)
-    )
-    table = rows.pivot_table("Value", ["unique_id", "ds"], "Parameter")
+    rows = stays().assign(ds=lambda r: (r["ds"] // pd.Timedelta("1h")).clip(upper=47))
+    table = rows.pivot_table("y", ["unique_id", "ds"], "variable")
     table = table.reindex(
         pd.MultiIndex.from_product([range(500), range(48)], names=table.index.names)
     )

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tsfast import evaluation, models, nn, ops, runtime
+    from tsfast.data.events import read_events
     from tsfast.data.reading import read
     from tsfast.estimators.classifier import Classifier
     from tsfast.estimators.detector import AnomalyDetector
@@ -12,7 +13,10 @@ if TYPE_CHECKING:
     from tsfast.estimators.forest.time_series_forest import TimeSeriesForest
     from tsfast.estimators.forest.tsbf import TSBF
     from tsfast.estimators.imputer import Imputer
+    from tsfast.estimators.irregular.classifier import IrregularClassifier
+    from tsfast.estimators.irregular.forecaster import IrregularForecaster
     from tsfast.estimators.modules import export, save
+    from tsfast.estimators.pretrained import embed, pretrain
     from tsfast.estimators.saving import load
     from tsfast.integrations import accelerate, restore
     from tsfast.native.backends import backend
@@ -23,16 +27,21 @@ __all__ = [
     "Classifier",
     "Forecaster",
     "Imputer",
+    "IrregularClassifier",
+    "IrregularForecaster",
     "TimeSeriesForest",
     "accelerate",
     "backend",
+    "embed",
     "evaluation",
     "export",
     "load",
     "models",
     "nn",
     "ops",
+    "pretrain",
     "read",
+    "read_events",
     "restore",
     "runtime",
     "save",
@@ -44,6 +53,11 @@ _HOMES = {
     "Classifier": "tsfast.estimators.classifier",
     "Imputer": "tsfast.estimators.imputer",
     "Forecaster": "tsfast.estimators.forecasting.forecaster",
+    "IrregularClassifier": "tsfast.estimators.irregular.classifier",
+    "IrregularForecaster": "tsfast.estimators.irregular.forecaster",
+    "embed": "tsfast.estimators.pretrained",
+    "pretrain": "tsfast.estimators.pretrained",
+    "read_events": "tsfast.data.events",
     "TSBF": "tsfast.estimators.forest.tsbf",
     "TimeSeriesForest": "tsfast.estimators.forest.time_series_forest",
     "accelerate": "tsfast.integrations",

@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import tsfast
+from tests.models.sizes import ordinary
 from tsfast import Forecaster
 
 SMALL = {"timesnet": {"d_model": 8, "d_ff": 8, "num_kernels": 2, "e_layers": 1}, "moderntcn": {}}
@@ -15,6 +16,8 @@ SMALL |= {
     for name in ("patchtst", "timemixer", "unitst", "itransformer", "olinear", "card")
 }
 SMALL["card"] |= {"d_model": 8, "dp_rank": 2}
+SMALL["moment"] = {"d_model": 16, "d_ff": 16, "e_layers": 1, "d_kv": 4}
+SMALL["rad"] = {"d_model": 8, "e_layers": 1, "num_samples": 8, "sampling_steps": 5}
 SMALL["mtgnn"] = {"layers": 1, "conv_channels": 4, "residual_channels": 4}
 SMALL["timemixerpp"] = {"d_model": 4, "d_ff": 4, "num_kernels": 2, "top_k": 1, "dropout": 0.0}
 
@@ -46,7 +49,7 @@ def forecaster(model="moderntcn", **options):
     return Forecaster(model, 12, model_args=SMALL.get(model), **settings).set_params(**options)
 
 
-@pytest.fixture(scope="module", params=tsfast.models.names("forecast"))
+@pytest.fixture(scope="module", params=ordinary("forecast"))
 def fitted(request):
     return forecaster(request.param).fit(signal(600))
 
@@ -183,7 +186,7 @@ def test_a_seed_repeats_the_fit_and_leaves_the_generator_alone():
     assert torch.equal(torch.get_rng_state(), state)
 
 
-@pytest.mark.parametrize("model", tsfast.models.names("forecast"))
+@pytest.mark.parametrize("model", ordinary("forecast"))
 def test_the_shortest_data_that_the_error_asks_for_is_enough(model):
     with pytest.raises(ValueError, match=r"has 27 rows.*needs at least 28"):
         forecaster(model).fit(signal(27))

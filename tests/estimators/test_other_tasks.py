@@ -10,14 +10,13 @@ from sklearn.model_selection import cross_val_score
 import tsfast
 from tests.estimators.test_forecaster import SMALL, panel
 from tests.folders import shared
+from tests.models.sizes import ordinary
 from tsfast import AnomalyDetector, Classifier, Imputer
 from tsfast.data.gaps import RULES
 
 
 def each_model(task):
-    return pytest.mark.parametrize(
-        "model", [n for n in tsfast.models.names(task) if n not in RULES]
-    )
+    return pytest.mark.parametrize("model", [n for n in ordinary(task) if n not in RULES])
 
 
 def small(Estimator, model="moderntcn", **options):

@@ -12,10 +12,18 @@ _SMALL = {
         "residual_channels": 4,
         "hidden_size": 6,
         "m_model": 8,
+        "hid_dim": 6,
+        "d_kv": 3,
         "v_dropout": 0.0,
     },
 }
 _BY_TASK = {"forecast": {"pred_len": 8}, "classify": {"num_class": 4}}
+
+
+def ordinary(task=None):
+    """The models that the estimators' common tests can afford. The others have their own."""
+    entries = {name: models.get(name) for name in models.names(task)}
+    return [name for name, entry in entries.items() if entry.effort == 1 and not entry.irregular]
 
 
 def small(name, task=None, **options):

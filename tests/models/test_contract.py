@@ -17,8 +17,8 @@ from tsfast.native.backends import CPU_DEFAULT
 SMALL = {name: partial(small, name) for name in models.names()}
 SMALL |= {"timesnet": test_timesnet.small, "moderntcn": test_moderntcn.small}
 
-# A model that draws paths has other inputs, and tests of its own.
-ON_WINDOWS = [name for name in models.names() if not models.get(name).draws_paths]
+# A model that draws paths has other inputs, and Time-LLM needs a language model.
+ON_WINDOWS = [n for n in models.names() if not models.get(n).draws_paths and n != "time_llm"]
 LEARNT = [name for name in ON_WINDOWS if name not in RULES]
 
 IN_ONE_GRAPH = [name for name in LEARNT if not models.get(name).onnx_obstacle]

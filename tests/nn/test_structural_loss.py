@@ -3,6 +3,7 @@ import pytest
 import torch
 
 import tsfast
+from tests.models.sizes import ordinary
 from tests.support import Golden, assert_close, golden_names, sines
 from tsfast.nn import structural_loss
 
@@ -38,7 +39,7 @@ def test_degenerate_batches_give_finite_gradients(case, steps):
     assert not forecast.grad[target.isnan()].any()
 
 
-@pytest.mark.parametrize("model", [n for n in tsfast.models.names("forecast") if n != "deepar"])
+@pytest.mark.parametrize("model", [n for n in ordinary("forecast") if n != "deepar"])
 def test_every_forecaster_trains_on_it(model):
     from tests.models.sizes import small
     from tsfast.data.windows import ForecastWindows

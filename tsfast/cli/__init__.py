@@ -9,12 +9,15 @@ from tsfast.cli.backtest import backtest
 from tsfast.cli.classify import classify
 from tsfast.cli.dependencies import dependencies
 from tsfast.cli.detect import detect
+from tsfast.cli.embed import embed
 from tsfast.cli.evaluate import evaluate
 from tsfast.cli.export import export
 from tsfast.cli.forecast import forecast
 from tsfast.cli.impute import impute
 from tsfast.cli.info import info
+from tsfast.cli.irregular import irregular
 from tsfast.cli.periods import periods
+from tsfast.cli.pretrain import pretrain
 
 _USER_ERRORS = (
     ValueError,
@@ -50,6 +53,9 @@ class _Echo(logging.Handler):
         impute,
         classify,
         detect,
+        irregular,
+        pretrain,
+        embed,
         periods,
         dependencies,
         evaluate,

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any
 
 import click
@@ -32,21 +33,13 @@ def classify(**given: Any) -> None:
             "model_args", {}
         )
 
-    import pandas as pd
-
     from tsfast.data.labelled import as_labelled
 
     def series(name: str) -> Any:
-        """Series to classify may well have no label column, even if those to learn from do."""
-        try:
-            frame = command.read(name)
-        except ValueError as error:
-            if name == "train" or "label_column names" not in str(error):
-                raise
-            command.reading.pop("label_column")
-            frame = command.read(name)
+        read = command.read_unlabelled if name == "file" else partial(command.read, name)
+        frame = read()
         if not frame.attrs["tsfast"]["id_column"]:
-            frame = command.read(name, series_in="rows")
+            frame = read(series_in="rows")
         roles = frame.attrs["tsfast"]
         kept = [*roles["id_column"], roles["time_column"], roles["label_column"]]
         chosen = as_labelled(frame, columns).channels
@@ -55,13 +48,8 @@ def classify(**given: Any) -> None:
     training, data = series("train") if "train" in command.paths else None, series("file")
     classifier = command.estimator(_FORESTS.get(model, "Classifier"), lambda: training)
     _, truth, names, _ = as_labelled(data)
-    probabilities = classifier.predict_proba(data)
-    predicted = classifier.classes_[probabilities.argmax(1)]
-    table = pd.DataFrame({"unique_id": names, "class": predicted})
-    table[[f"p({label})" for label in classifier.classes_]] = probabilities
-    if truth is not None and command.is_first:
-        right = (predicted.astype(str) == truth.astype(str)).mean()
-        click.echo(f"accuracy {right:.3f} on {len(truth):,} labelled series", err=True)
+    table = classes_table(command, classifier, data, names, truth)
+    predicted = table["class"].to_numpy()
 
     def figure() -> Any:
         from tsfast.estimators.plots import plot_confusion
@@ -73,3 +61,16 @@ def classify(**given: Any) -> None:
         return plot_confusion(predicted if truth is None else truth, predicted, "Given series")
 
     command.finish(table, figure)
+
+
+def classes_table(command: Command, classifier: Any, data: Any, names: Any, truth: Any) -> Any:
+    import pandas as pd
+
+    probabilities = classifier.predict_proba(data)
+    predicted = classifier.classes_[probabilities.argmax(1)]
+    table = pd.DataFrame({"unique_id": names, "class": predicted})
+    table[[f"p({label})" for label in classifier.classes_]] = probabilities
+    if truth is not None and command.is_first:
+        right = (predicted.astype(str) == truth.astype(str)).mean()
+        click.echo(f"accuracy {right:.3f} on {len(truth):,} labelled series", err=True)
+    return table

@@ -18,10 +18,12 @@ _WRITTEN = ("output", *_FIGURES, "save", "checkpoint")
 class Command:
     """Checks the output paths before any long work, so that none is lost to them."""
 
-    def __init__(self, options: dict[str, Any]) -> None:
+    def __init__(self, options: dict[str, Any], reader: Callable[..., Any] | None = None) -> None:
+        self.reader = reader
         given = {name: value for name, value in options.items() if value not in (None, ())}
         paths = {name: value for name, value in given.items() if isinstance(value, Path)}
-        _check_outputs(paths)
+        start = given.get("model_args", {}).get("pretrained")
+        _check_outputs(paths | ({"set pretrained": Path(start)} if isinstance(start, str) else {}))
         for name in paths.keys() & _FIGURES:
             _check_plot_format(name, paths[name])
         self.reading = {name: given.pop(name) for name in READING if name in given}
@@ -36,7 +38,19 @@ class Command:
     def read(self, name: str = "file", **options: Any) -> Any:
         from tsfast.data.reading import read
 
-        return read(self.paths[name], **self.reading | options) if name in self.paths else None
+        reader = self.reader or read
+        return reader(self.paths[name], **self.reading | options) if name in self.paths else None
+
+    def read_unlabelled(self, **options: Any) -> Any:
+        """Series to classify may well have no label column, even if those to learn from do."""
+        from tsfast.data.reading.job import AbsentColumnError
+
+        try:
+            return self.read(**options)
+        except AbsentColumnError as error:
+            if error.option != "label_column":
+                raise
+            return self.read(**options, label_column=None)
 
     def estimator(self, kind: str, data: Callable[[], Any]) -> Any:
         """The saved one, or else a new one fitted on `data()`."""
@@ -84,7 +98,7 @@ class Command:
 
 def _check_outputs(paths: dict[str, Path]) -> None:
     taken = {
-        "the input file" if name == "file" else f"--{name}": path
+        "the input file" if name.startswith("file") else f"--{name}": path
         for name, path in paths.items()
         if name not in _WRITTEN
     }

@@ -20,10 +20,7 @@ _SETTINGS = ("max_epochs", "batch_size", "learning_rate", "patience", "mixed_pre
 @click.option("--train-rows", type=options.COUNT, help="anomaly: train on these, judge the rest.")
 @click.option("--labels", type=options.INPUT, help="anomaly: 0 or 1 for each judged row.")
 @click.option("--anomaly-ratio", type=click.FloatRange(0, 100), help="anomaly: percent to flag.")
-@click.option(
-    "--output", type=options.OUTPUT, help="CSV file to write.  [default: standard output]"
-)
-@options.running
+@options.together(options.output, options.running)
 def evaluate(protocol: str, **given: Any) -> None:
     """Run a paper's PROTOCOL and recipe on FILE, beside a simple baseline."""
     command = Command(given)

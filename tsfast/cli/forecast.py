@@ -7,12 +7,7 @@ from tsfast.cli.command import Command
 
 forecasting = options.together(
     click.option("--horizon", type=options.COUNT, help="Steps to forecast."),
-    click.option(
-        "--level",
-        type=click.FloatRange(1, 100, max_open=True),
-        multiple=True,
-        help="Percent that an interval covers; may be repeated.",
-    ),
+    options.level,
     options.names_option("--past-covariates", "Columns that are known up to now."),
     options.names_option("--future-covariates", "Columns that are known over the horizon too."),
     options.names_option("--static-covariates", "Columns that describe a whole series."),

@@ -13,10 +13,14 @@ from tsfast.cli.command import Command
     default=None,
     help="Whether the model corrects straight lines, as by default.",
 )
-@options.together(options.running, options.reading)
-def impute(**given: Any) -> None:
+@options.together(options.level, options.running, options.reading)
+def impute(level: tuple[float, ...], **given: Any) -> None:
     """Write FILE's table with its gaps and absent rows filled."""
     command = Command(given)
+    if level and not given["load"]:
+        from tsfast.estimators.imputer import Imputer, check_draws
+
+        check_draws(given["model"] or Imputer().model)
     data = command.read()
     imputer = command.estimator("Imputer", lambda: data)
-    command.finish(imputer.transform(data), lambda: imputer.plot(data))
+    command.finish(imputer.transform(data, level), lambda: imputer.plot(data, *level[:1]))

@@ -83,12 +83,14 @@ reading = together(
         "--series-in", type=click.Choice(["columns", "rows"]), help="Which way series run."
     ),
 )
-results = together(
-    click.option("--output", type=OUTPUT, help="CSV file to write.  [default: standard output]"),
-    click.option("--plot", type=OUTPUT, help="Image file to draw the result in."),
+output = click.option(
+    "--output", type=OUTPUT, help="CSV file to write.  [default: standard output]"
 )
-running = together(
-    click.option("--model", help="Name of the model."),
+results = together(
+    output, click.option("--plot", type=OUTPUT, help="Image file to draw the result in.")
+)
+device = click.option("--device", help="Such as cuda.  [default: cpu]")
+model_args = together(
     click.option(
         "--set",
         "model_args",
@@ -97,15 +99,25 @@ running = together(
         metavar="NAME=VALUE",
         help="An argument of the model, as in 'dims=[32]'.",
     ),
-    click.option("--max-epochs", type=COUNT, help="Most epochs."),
+)
+training = together(
+    model_args,
+    click.option("--max-epochs", type=click.IntRange(0), help="Most epochs; 0 is zero-shot."),
     click.option("--batch-size", type=COUNT, help="Windows in a training step."),
     click.option("--learning-rate", type=click.FloatRange(0, min_open=True), help="For Adam."),
     click.option("--patience", type=COUNT, help="Epochs without progress before stopping."),
     click.option("--mixed-precision", is_flag=True, default=None, help="Train in bfloat16."),
-    click.option("--device", help="Such as cuda.  [default: cpu]"),
+    device,
     click.option("--checkpoint", type=OUTPUT, help="File from which a killed run resumes."),
     click.option("--seed", "random_state", type=click.IntRange(0, 2**32 - 1), help="Random seed."),
     click.option("--progress/--no-progress", default=None, help="[default: on a terminal]"),
+)
+running = together(click.option("--model", help="Name of the model."), training)
+level = click.option(
+    "--level",
+    type=click.FloatRange(1, 100, max_open=True),
+    multiple=True,
+    help="Percent that an interval covers; may be repeated.",
 )
 input_size = click.option("--input-size", type=COUNT, help="Steps that the model sees at a time.")
 keeping = together(

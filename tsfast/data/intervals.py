@@ -38,13 +38,21 @@ class Calibration:
         usual = np.square(np.nanmean(np.sqrt(errors[:, steps]), 0))
         usual = isotonic_regression(usual, sample_weight=counts[steps])
         growth = np.interp(np.arange(errors.shape[1]), steps, np.maximum(usual, 1e-12))
-        scores = (errors / growth)[~np.isnan(errors)]
-        shares = np.minimum(_SHARES * (len(scores) + 1) / len(scores), 1)
-        return cls(growth, np.quantile(scores, shares, method="higher"))
+        return cls(growth, conformal_multiples((errors / growth)[~np.isnan(errors)]))
 
     def half_widths(self, level: float) -> NDArray[np.float64]:
         """[step, 1], in units of volatility."""
-        return self.growth[:, None] * np.interp(level / 100, _SHARES, self.multiples)
+        return self.growth[:, None] * multiple_for(level, self.multiples)
+
+
+def conformal_multiples(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For each coverage, the score that a new one stays under with that chance."""
+    shares = np.minimum(_SHARES * (len(scores) + 1) / len(scores), 1)
+    return np.quantile(scores, shares, method="higher")
+
+
+def multiple_for(level: float, multiples: NDArray[np.float64]) -> float:
+    return float(np.interp(level / 100, _SHARES, multiples))
 
 
 def checked_levels(level: float | Sequence[float] | None) -> list[float]:

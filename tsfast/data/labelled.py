@@ -39,19 +39,23 @@ def as_labelled(data: Any, columns: Sequence[Hashable] | None = None) -> Labelle
         )
     labels = None
     if (label := panel.source.label) is not None:
-        by_series = panel.source.frame[label].groupby(
-            np.repeat(np.arange(len(panel.starts)), panel.lengths)
-        )
-        if (counts := by_series.nunique()).max() > 1 or counts.min() == 0 < counts.max():
-            wrong = (counts != 1).idxmax()
-            raise ValueError(
-                f"series {panel.names[wrong]} has {counts[wrong]} labels in {label!r}, not one"
-            )
-        labels = np.asarray(by_series.first().tolist()) if counts.max() else None
+        series = np.repeat(np.arange(len(panel.starts)), panel.lengths)
+        labels = one_label_each(panel.source.frame[label], series, panel.names)
     equal = np.ptp(panel.lengths) == 0
     shape = len(panel.starts), -1, len(panel.channels)
     samples = panel.values.reshape(shape) if equal else np.split(panel.values, panel.starts[1:])
     return Labelled(samples, labels, panel.names, panel.channels)
+
+
+def one_label_each(column: Any, series: Rows, names: Any) -> NDArray | None:
+    """From a label in any rows of each series. None if the column is empty."""
+    by_series = column.groupby(series)
+    if (counts := by_series.nunique()).max() > 1 or counts.min() == 0 < counts.max():
+        wrong = (counts != 1).idxmax()
+        raise ValueError(
+            f"series {names[wrong]} has {counts[wrong]} labels in {column.name!r}, not one"
+        )
+    return np.asarray(by_series.first().tolist()) if counts.max() else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,16 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 FORMAT_VERSION = 1
-ESTIMATORS = ("AnomalyDetector", "Classifier", "Forecaster", "Imputer", "TSBF", "TimeSeriesForest")
+ESTIMATORS = (
+    "AnomalyDetector",
+    "Classifier",
+    "Forecaster",
+    "Imputer",
+    "IrregularClassifier",
+    "IrregularForecaster",
+    "TSBF",
+    "TimeSeriesForest",
+)
 
 FilePath = str | os.PathLike[str]
 Arrays = dict[str, np.ndarray]

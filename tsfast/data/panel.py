@@ -56,7 +56,8 @@ class Panel:
         if self.source.time is not None and self.source.step is None:
             raise ValueError(
                 f"the times in {self.source.time!r} have no regular step; read the data with "
-                "a freq and a rule for duplicates, as in freq='h', duplicates='mean'"
+                "a freq and a rule for duplicates, as in freq='h', duplicates='mean', or use "
+                "the estimators for irregular series"
             )
         return self.source.step or Step("number")
 

@@ -26,6 +26,12 @@ class EndToEnd(Protocol):
     def ends(self) -> Rows: ...
 
 
+class Stretches(NamedTuple):
+    values: NDArray
+    starts: Rows
+    ends: Rows
+
+
 @dataclass(frozen=True, eq=False)
 class Windows:
     """Windows of a panel, each centred in float64 and divided by its series' scale."""
@@ -58,11 +64,13 @@ class Sweep(NamedTuple):
         inputs_of: Callable[[NDArray[np.float32]], Inputs],
         gaps_only: bool = False,
         limits: NDArray[np.float64] | None = None,
+        outputs: tuple[int, ...] = (),
     ) -> NDArray[np.float64]:
         """[row, channel]: the mean of overlapping windows, each weighing most at its middle.
 
         It is NaN where no window had a value of the channel. `limits` [series, 2, channel] bound
-        the level at which a window's output is put back.
+        the level at which a window's output is put back. `outputs` are axes in front of both the
+        predictions and the result.
         """
         length, stride = self.length, max(1, self.length // 4)
         lasts = np.maximum(data.ends - length, data.starts)
@@ -75,7 +83,7 @@ class Sweep(NamedTuple):
             series, firsts = series[wanted], firsts[wanted]
         bounds = data.starts[series], data.ends[series], length
         windows = Windows(data.values, scales[series], Positions(firsts, firsts + 1), *bounds)
-        total, weight = np.zeros(data.values.shape), np.zeros(data.values.shape)
+        total, weight = np.zeros((*outputs, *data.values.shape)), np.zeros(data.values.shape)
         taper = np.minimum(np.arange(1, length + 1), np.arange(length, 0, -1))[:, None]
         anchors = np.full_like(scales, np.nan)  # Sums are taken from these, to keep their digits.
         for batch in self.batches(len(firsts)):
@@ -84,13 +92,17 @@ class Sweep(NamedTuple):
             if limits is not None:
                 centres = centres.clip(limits[series[batch], :1], limits[series[batch], 1:])
             for own, first, centre, offset in zip(
-                series[batch], firsts[batch], centres[:, 0], offsets, strict=True
+                series[batch],
+                firsts[batch],
+                centres[:, 0],
+                np.moveaxis(offsets, -3, 0),
+                strict=True,
             ):
                 anchors[own] = np.where(np.isnan(anchors[own]), centre, anchors[own])
                 rows = slice(first, min(first + length, data.ends[own]))
                 count, known = rows.stop - first, ~np.isnan(centre)
                 weighted = np.where(known, taper * (offset + (centre - anchors[own])), 0)
-                total[rows] += weighted[:count]
+                total[..., rows, :] += weighted[..., :count, :]
                 weight[rows] += (taper * known)[:count]
         return total / np.where(weight > 0, weight, np.nan) + _per_row(anchors, data)
 
@@ -108,14 +120,35 @@ def filled(
     if model in RULES:
         return _by_rule(data.values.copy(), data, RULES[model], levels)
     _, scales = levels_and_scales(data.values, data.starts, data.ends)
-    estimates = sweep.over(data, scales, imputer_inputs, gaps_only=True)
-    # An amount that is never negative stays so.
-    floors = np.where(np.fmin.reduceat(data.values, data.starts) >= 0, 0, -np.inf)
-    values = np.where(
-        np.isnan(data.values), np.maximum(estimates, _per_row(floors, data)), data.values
-    )
+    return _completed(data, sweep.over(data, scales, imputer_inputs, gaps_only=True), levels)
+
+
+def filled_with_bounds(
+    data: EndToEnd, sweep: Sweep, levels: NDArray, usual_scales: NDArray, multiples: list[float]
+) -> list[NDArray[np.float64]]:
+    """The filled values, and then a bound at each multiple of the draws' spread on that side.
+
+    The sweep gives the middle, and one spread below and above it.
+    """
+    own_levels, scales = levels_and_scales(data.values, data.starts, data.ends)
+    middle, low, high = sweep.over(data, scales, imputer_inputs, gaps_only=True, outputs=(3,))
+    values, missing = _completed(data, middle, levels), np.isnan(data.values)
+    # Where no window reaches, a value may be anywhere that the series goes.
+    widest = _per_row(np.where(np.isnan(own_levels), usual_scales, scales), data)
+    spreads = [np.where(np.isnan(middle), widest, abs(side - middle)) for side in (low, high)]
+    bounds = (np.where(missing, values + m * spreads[m > 0], values) for m in multiples)
+    return [values, *(np.maximum(bound, _floors(data)) for bound in bounds)]
+
+
+def _completed(data: EndToEnd, estimates: NDArray, levels: NDArray) -> NDArray[np.float64]:
+    values = np.where(np.isnan(data.values), np.maximum(estimates, _floors(data)), data.values)
     # What is left lies further from any value than a window reaches.
     return _by_rule(values, data, interpolated, levels)
+
+
+def _floors(data: EndToEnd) -> NDArray[np.float64]:
+    """An amount that is never negative stays so."""
+    return _per_row(np.where(np.fmin.reduceat(data.values, data.starts) >= 0, 0, -np.inf), data)
 
 
 def _by_rule(values: NDArray, data: EndToEnd, rule: Callable, levels: NDArray) -> NDArray:

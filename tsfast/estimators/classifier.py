@@ -26,6 +26,18 @@ if TYPE_CHECKING:
 _SHORTEST = 4
 
 
+def reported_accuracy(truth: NDArray, predicted: NDArray) -> dict[str, float]:
+    ours, commonest = (
+        float(np.mean(predicted == truth)),
+        float(np.bincount(truth).max() / len(truth)),
+    )
+    logger.info(
+        f"validation accuracy {ours:.3f} on {len(truth):,} series, "
+        f"against {commonest:.3f} for the commonest class"
+    )
+    return {"accuracy": ours, "commonest class": commonest}
+
+
 class Classifier(ClassifierMixin, NeuralEstimator):
     """`X` is [sample, time], [sample, time, channel], a list of series of any lengths, a long frame
     or a path, with NaN for missing values. The last two may hold the labels.
@@ -142,15 +154,7 @@ class Classifier(ClassifierMixin, NeuralEstimator):
 
     def _report(self, x: NDArray[np.float32], codes: NDArray[np.int64]) -> None:
         self.confusion_ = np.stack([codes, self._probabilities(x).argmax(1)])
-        ours, commonest = (
-            float(np.mean(self.confusion_[1] == codes)),
-            float(np.bincount(codes).max() / len(codes)),
-        )
-        self.validation_ = {"accuracy": ours, "commonest class": commonest}
-        logger.info(
-            f"validation accuracy {ours:.3f} on {len(codes):,} series, "
-            f"against {commonest:.3f} for the commonest class"
-        )
+        self.validation_ = reported_accuracy(*self.confusion_)
 
     def _fitted_state(self) -> dict[str, Any]:
         return super()._fitted_state() | {

@@ -76,7 +76,7 @@ def _state(model: Any, calendar: bool | None, mean: Any, scale: Any) -> dict[str
         name, arguments = tslib.describe(model)
         calendar = tslib.reads_calendar(model) if calendar is None else calendar
     if models.get(name).draws_paths:
-        raise ValueError(f"a bare {name} lacks the scaling of its data; save its Forecaster")
+        raise ValueError(f"a bare {name} lacks the scaling of its data; save its estimator")
     if calendar is None and models.get(name).reads_marks:
         raise ValueError(
             f"pass calendar=True if this {name} was trained with marks, and calendar=False if not"

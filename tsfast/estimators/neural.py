@@ -67,6 +67,16 @@ class NeuralEstimator(SavableEstimator):
         given: Any = {name: getattr(self, name) for name in names} | {
             "loss": getattr(self, "loss", None)
         }
+        if self.batch_size is None:
+            given["batch_size"] = round(self._settings.batch_size * models.get(self.model).effort)
+        if self.max_epochs == 0:
+            if self._task not in ("impute", "detect") or "pretrained" not in (
+                self.model_args or {}
+            ):
+                raise ValueError(
+                    "max_epochs must be positive, unless a pretrained model imputes or detects"
+                )
+            del given["max_epochs"]
         settings = replace(self._settings, **given)
         steps = min(
             max(examples // settings.batch_size, _FEWEST_STEPS),
@@ -87,15 +97,19 @@ class NeuralEstimator(SavableEstimator):
         lengths = arguments["seq_len"], arguments.get("pred_len", 0)
         suited = dict(self._entry().fitted_to(*lengths))
         self.model_args_: dict[str, Any] = {"task": self._task} | suited | arguments
-        cells = self.batch_size * sum(lengths) * arguments["enc_in"]
+        cells = self._chosen_settings(1).batch_size * sum(lengths) * arguments["enc_in"]
         check_memory(
             _BYTES_PER_CELL * cells, "a batch", "lower batch_size, or choose fewer columns"
         )
         with seeded(self.random_state, device):
             self.model_ = build_checked(self._built, self.model, about).to(device)
-            if "host_args" in self.model_args_:  # In full, since defaults may change.
-                built: Any = model_in(self.model_)
-                self.model_args_["host_args"] = built.arguments["host_args"]
+            built = model_in(self.model_)
+            if built and built.settles_arguments:
+                self.model_args_ = dict(built.arguments)
+            if self.max_epochs == 0:
+                self.history_ = []
+                self.model_.eval()
+                return
             settings = self._chosen_settings(len(training))
             try:
                 task = training, validation, settings, own_loss(self.model_) or loss

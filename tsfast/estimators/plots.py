@@ -39,7 +39,10 @@ def _along(axis: Any, times: Any) -> NDArray:
         axis.xaxis.set_major_locator(locator := AutoDateLocator())
         axis.xaxis.set_major_formatter(ConciseDateFormatter(locator))
         return np.asarray(getattr(times, "dt", times).tz_localize(None))
-    return np.asarray(times / np.timedelta64(1, "s") if times.dtype.kind == "m" else times)
+    if times.dtype.kind == "m":
+        axis.xaxis.set_major_formatter(lambda hours, _: f"{hours:g} h")
+        return np.asarray(times / np.timedelta64(1, "h"))
+    return np.asarray(times)
 
 
 def _with_legend(figure: Figure, axis: Any) -> Figure:
@@ -79,13 +82,42 @@ def plot_forecast(
     return _with_legend(figure, axes[0])
 
 
+def plot_events(observed: "pd.DataFrame", forecast: "pd.DataFrame", model: str) -> Figure:
+    name = forecast["unique_id"].iloc[0]
+    past, own = (frame[frame["unique_id"] == name] for frame in (observed, forecast))
+    variables = past["variable"].value_counts().reindex(own["variable"].unique()).fillna(0)
+    shown = variables.sort_values(ascending=False, kind="stable").index[: MOST_PANELS // 2]
+    figure, axes = stacked(list(shown), f"Forecast of series {name}", len(variables), shared=True)
+    for axis, variable in zip(axes, shown, strict=True):
+        for frame, column, style, label in (
+            (past, "y", "0.3", "observed"),
+            (own, model, "tab:blue", model),
+        ):
+            rows = frame[frame["variable"] == variable]
+            axis.plot(
+                _along(axis, rows["ds"]),
+                rows[column],
+                ".-",
+                color=style,
+                linewidth=0.8,
+                label=label,
+            )
+    return _with_legend(figure, axes[0])
+
+
 def _title(panel: "Panel", series: int, channel: int) -> str:
     return ("" if panel.names is None else f"{panel.names[series]}: ") + str(
         panel.channels[channel]
     )
 
 
-def plot_imputation(panel: "Panel", filled: NDArray[np.float64], length: int) -> Figure:
+def plot_imputation(
+    panel: "Panel",
+    filled: NDArray[np.float64],
+    length: int,
+    bounds: Sequence[NDArray],
+    level: float,
+) -> Figure:
     gaps = np.isnan(panel.values)
     counts = np.add.reduceat(gaps, panel.starts, dtype=np.int64)
     worst = np.argsort(-counts.ravel(), kind="stable")[
@@ -116,6 +148,10 @@ def plot_imputation(panel: "Panel", filled: NDArray[np.float64], length: int) ->
             markevery=missing,
             label="filled",
         )
+        if bounds:
+            band = (bound[rows, channel] for bound in bounds)
+            style = {"color": "tab:orange", "alpha": 0.25, "linewidth": 0, "label": f"{level:g}%"}
+            axis.fill_between(times, *band, near, **style)
     return _with_legend(figure, axes[0])
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,10 @@ def _as_data(parameter: Any) -> Any:
         return None
     if isinstance(parameter, os.PathLike):
         return os.fspath(parameter)
+    if isinstance(parameter, timedelta | np.timedelta64):
+        return str(parameter)
+    if isinstance(parameter, dict):
+        return {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in parameter.items()}
     if isinstance(parameter, range) or type(parameter).__name__ in ("device", "Index"):
         return list(parameter) if isinstance(parameter, Iterable) else str(parameter)
     return True if callable(parameter) else parameter

@@ -37,7 +37,7 @@ class Experiment:
         self.entry = models.get(self.model)
         if self.entry.draws_paths:
             raise ValueError(
-                f"{self.model} has no {self.protocol} protocol; score it by a backtest"
+                f"{self.model} has no {self.protocol} protocol; score it through its estimator"
             )
         recipes = RECIPES.get((self.protocol, self.model), {"any data": Recipe({}, {})})
         own = [name for name in recipes if name.casefold() == self.dataset.casefold()]

@@ -23,6 +23,8 @@ class Model(nn.Module):
     """The linear layers that give a forecast. CCM clusters them, and the PS loss reads the last."""
     arguments: dict[str, Any]
     """The constructor's, with its defaults."""
+    settles_arguments: ClassVar[bool] = False
+    """Whether it looks some up elsewhere, so that a file must hold `arguments` as they came out."""
 
     def __new__(cls, *positional: Any, **named: Any) -> Self:
         self = super().__new__(cls)

@@ -34,6 +34,7 @@ class CCM(WindowModel):
     """
 
     tasks = ("forecast",)
+    settles_arguments = True
 
     def __init__(
         self,

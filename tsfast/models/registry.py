@@ -16,13 +16,17 @@ from tsfast.models.dlinear import DLinear
 from tsfast.models.duet import DUET
 from tsfast.models.ftmixer import FTMixer
 from tsfast.models.hdmixer import HDMixer
+from tsfast.models.hi_patch import HiPatch
 from tsfast.models.inputs import Task
 from tsfast.models.itransformer import ITransformer
 from tsfast.models.moderntcn import ModernTCN
+from tsfast.models.moment import MOMENT
 from tsfast.models.mtgnn import MTGNN
 from tsfast.models.olinear import OLinear
 from tsfast.models.patchtst import PatchTST
+from tsfast.models.rad import RAD
 from tsfast.models.rules import LastValue, LinearInterpolation
+from tsfast.models.time_llm import TimeLLM
 from tsfast.models.timemixer import TimeMixer
 from tsfast.models.timemixerpp import TimeMixerPP
 from tsfast.models.timesnet import TimesNet
@@ -49,13 +53,21 @@ class Entry:
     """Whether each channel's forecast reads that channel alone, so that it can be CCM's host."""
     reads_marks: bool = False
     draws_paths: bool = False
-    """Whether it gives a distribution, from inputs that only the `Forecaster` prepares."""
+    """Whether it gives a distribution, from inputs that only its estimator prepares."""
+    irregular: bool = False
+    """Whether it is made for observations at any times."""
+    effort: float = 1.0
+    """For a costly model: its share of the `Forecaster`'s usual batch and held-out windows."""
     onnx_obstacle: str | None = None
     """Why it cannot be written in ONNX's standard operators."""
 
     def create(self, arguments: Mapping[str, Any]) -> nn.Module:
+        """An argument `pretrained` names the weights to start from."""
+        build: Any = self.build
         try:
-            return self.build(**arguments)
+            if "pretrained" in arguments and hasattr(build, "from_pretrained"):
+                return build.from_pretrained(**arguments)
+            return build(**arguments)
         except TypeError as error:
             raise ValueError(f"the model's arguments are wrong: {error}") from None
 
@@ -155,6 +167,16 @@ _MODELS = {
         fitted_to=_patches,
         across_channels=True,
     ),
+    "hi_patch": Entry(
+        HiPatch,
+        HiPatch.tasks,
+        context=48,
+        defaults={"classify": {"hid_dim": 32, "nlayer": 2}},
+        fitted_to=lambda length, _: {"patch_layer": max(2, ((length - 1) // 6).bit_length() + 1)},
+        across_channels=True,
+        irregular=True,
+        onnx_obstacle="the size of its graph depends on the observations",
+    ),
     "itransformer": Entry(
         ITransformer,
         _ALL_TASKS,
@@ -182,6 +204,9 @@ _MODELS = {
             "detect": {"dims": [16], "dropout": 0.0, "patch_size": 4, "large_size": [31]},
             "classify": {"dims": [32], "patch_size": 4, "patch_stride": 2, "large_size": [31]},
         },
+    ),
+    "moment": Entry(
+        MOMENT, _ALL_TASKS, context=512, context_step=8, defaults={"detect": {"turns": 3}}
     ),
     "mtgnn": Entry(
         MTGNN,
@@ -214,6 +239,23 @@ _MODELS = {
         ),
         fitted_to=_patches,
         channel_independent=True,
+    ),
+    "rad": Entry(
+        RAD,
+        RAD.tasks,
+        context=96,
+        draws_paths=True,
+        onnx_obstacle="its values are seeded random draws",
+    ),
+    "time_llm": Entry(
+        TimeLLM,
+        TimeLLM.tasks,
+        context=96,
+        context_step=8,
+        defaults={"forecast": {"num_tokens": 100}},
+        fitted_to=_patches,
+        effort=1 / 8,
+        onnx_obstacle="it writes a prompt for a language model",
     ),
     "timemixer": Entry(
         TimeMixer,

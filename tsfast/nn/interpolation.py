@@ -1,4 +1,6 @@
-"""An imputer that starts from straight lines."""
+"""What the Imputer puts around a model. All take the same inputs."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -37,3 +39,22 @@ class FromNothing(nn.Module):
 
     def forward(self, x: Tensor, line: Tensor, distance: Tensor) -> Tensor:
         return self.backbone(x)
+
+
+class FromDraws(nn.Module):
+    """[3, batch, time, channel]: the median of `backbone`'s draws, and their mean on either side.
+
+    Given what `denoising_error` takes, it gives that instead.
+    """
+
+    def __init__(self, backbone: nn.Module) -> None:
+        super().__init__()
+        self.backbone: Any = backbone
+
+    def forward(self, x: Tensor, line: Tensor, distance: Tensor, **training: Tensor) -> Tensor:
+        if training:
+            return self.backbone.denoising_error(x, **training)
+        draws = self.backbone.sample(x).sort(0).values
+        count = len(draws)
+        middle = draws[(count - 1) // 2 : count // 2 + 1].mean(0)
+        return torch.stack([middle, draws[: (count + 1) // 2].mean(0), draws[count // 2 :].mean(0)])

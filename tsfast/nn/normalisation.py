@@ -39,11 +39,13 @@ def standardise_rows(
     return z.mT.to(x.dtype), statistics
 
 
-def standardise_observed(x: Tensor, observed: Tensor) -> tuple[Tensor, Statistics]:
+def standardise_observed(
+    x: Tensor, observed: Tensor, eps: float = EPSILON
+) -> tuple[Tensor, Statistics]:
     """Reads observed cells only, and zeroes the rest. Both statistics are constants."""
     x = at_least_float32(x).where(observed, 0)
     count = observed.sum(1, keepdim=True).clamp(min=1)
     mean = x.detach().sum(1, keepdim=True) / count
     centred = (x - mean).where(observed, 0)
-    deviation = (centred.detach().square().sum(1, keepdim=True) / count + EPSILON).sqrt()
+    deviation = (centred.detach().square().sum(1, keepdim=True) / count + eps).sqrt()
     return centred / deviation, Statistics(mean, deviation)

@@ -23,9 +23,17 @@ from tsfast.ops.function import (
 
 
 def attention(
-    query: Tensor, key: Tensor, value: Tensor, scale: float | None = None, p: float = 0.0
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    scale: float | None = None,
+    p: float = 0.0,
+    bias: Tensor | None = None,
 ) -> Tensor:
-    """On [batch, tokens, heads, width]. The default `scale` is a key's width ** -0.5."""
+    """On [batch, tokens, heads, width]. The default `scale` is a key's width ** -0.5.
+
+    `bias` [batch or 1, heads, queries, keys] is added to the scaled scores.
+    """
     for name, x in (("query", query), ("key", key), ("value", value)):
         check_input(x, "batch", "tokens", "heads", "width", name=name)
     check_probability(p)
@@ -34,29 +42,30 @@ def attention(
         shapes = ", ".join(str(list(x.shape)) for x in (query, key, value))
         raise ValueError(f"the shapes of query, key and value do not fit together: {shapes}")
     inputs = [query, key, value, *seed_for(p, query)]
-    run = _op if is_for_cpp(query, query.numel(), 0 if p else 1 << 12) else _stock
-    return like_input(
-        run(inputs, width**-0.5 if scale is None else float(scale), float(p))[0], query
-    )
+    options = width**-0.5 if scale is None else float(scale), float(p)
+    if bias is None and is_for_cpp(query, query.numel(), 0 if p else 1 << 12):
+        return like_input(_op(inputs, *options)[0], query)
+    return like_input(_stock(inputs, *options, bias)[0], query)
 
 
-def _stock(inputs: Tensors, scale: float, p: float) -> Tensors:
+def _stock(inputs: Tensors, scale: float, p: float, bias: Tensor | None) -> Tensors:
     if p or is_reference():
-        return _reference(inputs, scale, p)
+        return _reference(inputs, scale, p, bias)
     query, key, value = (x.transpose(1, 2) for x in inputs)
-    return [F.scaled_dot_product_attention(query, key, value, scale=scale).transpose(1, 2)]
+    return [F.scaled_dot_product_attention(query, key, value, bias, scale=scale).transpose(1, 2)]
 
 
-def _reference(inputs: Tensors, scale: float, p: float) -> Tensors:
+def _reference(inputs: Tensors, scale: float, p: float, bias: Tensor | None = None) -> Tensors:
     query, key, value = (x.transpose(1, 2) for x in inputs[:3])
-    chances = (scale * (query @ key.mT)).softmax(3)
+    scores = scale * (query @ key.mT)
+    chances = (scores if bias is None else scores + bias).softmax(3)
     if p:  # The kernel numbers them by key first; the reference has a generator of its own.
         chances = (
             seeded_dropout(chances, inputs[3], p)
             if is_reference()
             else seeded_dropout(chances.mT, inputs[3], p).mT
         )
-    return [(chances @ value).transpose(1, 2)]
+    return [(chances.to(value.dtype) @ value).transpose(1, 2)]
 
 
 def _arguments(inputs: Tensors, scale: float, p: float) -> tuple[Any, ...]:

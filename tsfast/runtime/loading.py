@@ -32,7 +32,7 @@ def load(path: FilePath, threads: int = 1) -> Any:
     native.kernels()
     state = read_model(path)
     with reporting_damage(path):
-        kind = predictor_of(state)
+        kind_of(state)
         name = str(state["fitted"].get("model_name_", ""))
     if name and name not in (*NETWORKS, *RULES):
         raise ValueError(
@@ -41,7 +41,7 @@ def load(path: FilePath, threads: int = 1) -> Any:
         )
     with reporting_damage(path), np.errstate(all="ignore"):
         network = build_network(state["fitted"], threads) if name in NETWORKS else None
-        predictor = kind(state["fitted"], network, threads)
+        predictor = predictor_of(state)(state["fitted"], network, threads)
         # Parts that do not fit together fail here, and not in the user's first call.
         predictor.predict(**predictor.example(1))
     return predictor

@@ -1,21 +1,15 @@
 """A saved Imputer or AnomalyDetector. Both take series of any length."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tsfast.data.sweeps import Sweep, anomaly_scores, filled, squared_errors
-from tsfast.data.windows import Rows, in_batches
+from tsfast.data.sweeps import Stretches, Sweep, anomaly_scores, filled, squared_errors
+from tsfast.data.windows import in_batches
 from tsfast.runtime.inputs import check_magnitude
 from tsfast.runtime.networks import Network
 from tsfast.runtime.predictor import Predictor
-
-
-class _EndToEnd(NamedTuple):
-    values: NDArray[np.float64]
-    starts: Rows
-    ends: Rows
 
 
 class _Reconstructor(Predictor):
@@ -23,11 +17,11 @@ class _Reconstructor(Predictor):
         super().__init__(fitted, network, threads)
         self._sweep = Sweep(self.length, self._run, lambda count: in_batches(count, self._at_once))
 
-    def _series(self, x: Any) -> tuple[_EndToEnd, tuple[int, ...]]:
+    def _series(self, x: Any) -> tuple[Stretches, tuple[int, ...]]:
         x = self._windows(x, any_length=True)
         check_magnitude(x)
         starts = np.arange(len(x)) * x.shape[1]
-        return _EndToEnd(x.reshape(-1, self.channels), starts, starts + x.shape[1]), x.shape
+        return Stretches(x.reshape(-1, self.channels), starts, starts + x.shape[1]), x.shape
 
 
 class Imputer(_Reconstructor):

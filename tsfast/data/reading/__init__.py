@@ -9,7 +9,7 @@ import pandas as pd
 from tsfast.data.frames import to_pandas
 from tsfast.data.log import logger
 from tsfast.data.reading.formats import loaded
-from tsfast.data.reading.job import Job
+from tsfast.data.reading.job import Job, naming
 from tsfast.data.reading.tidy import tidy
 
 
@@ -23,11 +23,8 @@ def read(source: Any, **options: Any) -> pd.DataFrame:
     job, name = Job(**options), "frame"
     if isinstance(source, str | os.PathLike):
         name = Path(source).name
-        try:
-            with loaded(Path(source), job) as raw:
-                result = tidy(raw, job)
-        except ValueError as error:
-            raise ValueError(f"{source}: {' '.join(str(error).split())}") from None
+        with naming(source), loaded(Path(source), job) as raw:
+            result = tidy(raw, job)
     else:
         result = tidy(to_pandas(source), job)
     summary = "; ".join([f"{name}: {result.describe()}", *job.notes])

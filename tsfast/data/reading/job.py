@@ -1,6 +1,7 @@
 """One reading: the user's options, and what is learnt on the way."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -58,13 +59,34 @@ class Job:
             self.notes.append(text)
 
 
+class AbsentColumnError(ValueError):
+    option: str
+
+
+@contextmanager
+def naming(path: Any) -> Iterator[None]:
+    """Puts a file's path in front of what is wrong with it."""
+    try:
+        yield
+    except ValueError as error:
+        message = f"{path}: {' '.join(str(error).split())}"
+        if not isinstance(error, AbsentColumnError):
+            raise ValueError(message) from None
+        error.args = (message,)
+        raise
+
+
 def find_columns(wanted: Any, names: Iterable[Hashable], option: str) -> list[Hashable]:
     """The columns that an option names, as spelt, in any letter case, or by a channel's number."""
     names, found = list(names), []
     for name in wanted if isinstance(wanted, list | tuple) else [wanted]:
         alike = [each for each in names if plain(each) in (plain(name), f"channel_{name}")]
         if name not in names and len(alike) != 1:
-            raise ValueError(f"{option} names {name!r}, but the columns are {listed(names, 12)}")
+            error = AbsentColumnError(
+                f"{option} names {name!r}, but the columns are {listed(names, 12)}"
+            )
+            error.option = option
+            raise error
         found.append(name if name in names else alike[0])
     return found
 

@@ -55,7 +55,7 @@ class Forecaster(NeuralEstimator):
     """
 
     _task = "forecast"
-    _settings = Settings(steps_per_epoch=200, decay=0.7, full_rate_epochs=3)
+    _settings = Settings(batch_size=128, steps_per_epoch=200, decay=0.7, full_rate_epochs=3)
     input_size_: int
     calibration_: Calibration
     framing_: Framing
@@ -76,7 +76,7 @@ class Forecaster(NeuralEstimator):
         loss: str | None = None,
         max_epochs: int = 10,
         learning_rate: float = 2e-3,
-        batch_size: int = 128,
+        batch_size: int | None = None,
         patience: int = 3,
         model_args: Mapping[str, Any] | None = None,
         device: str = "cpu",

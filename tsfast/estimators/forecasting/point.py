@@ -35,7 +35,7 @@ def fit(own: "Forecaster", panel: Panel, splits: Rows) -> NDArray[np.float64]:
     about = f"{history.scales.size:,} series: {length} steps in, {own.horizon} out"
     channels = own._targets() + history.past.shape[1]
     arguments = {"seq_len": length, "pred_len": own.horizon, "enc_in": channels} | own._arguments()
-    validation = Subset(held, spread_evenly(len(held), _MOST_VALIDATED))
+    validation = Subset(held, spread_evenly(len(held), int(_MOST_VALIDATED * own._entry().effort)))
     own._train(arguments, training, validation, absolute_error, about)
     _calibrate(own, held)
     return history.scales
@@ -69,7 +69,8 @@ def _default_context(own: "Forecaster", lengths: Rows) -> int:
 
 
 def _calibrate(own: "Forecaster", held: ForecastExamples) -> None:
-    numbers = spread_evenly(len(held), max(100, _MOST_CALIBRATED // own._targets()))
+    most = int(_MOST_CALIBRATED * own._entry().effort)
+    numbers = spread_evenly(len(held), max(100, most // own._targets()))
     runner, season = Runner(own.model_), own.season_length_
     errors, ours, naive = [], [], []
     for batch in own._in_batches(len(numbers), "calibrating"):

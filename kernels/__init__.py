@@ -1,1 +1,0 @@
-"""Numba kernels, one file per op. Installed as `tsfast.kernels`."""

@@ -1,0 +1,1 @@
+"""Estimators for series that are observed at any times."""
