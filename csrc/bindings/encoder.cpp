@@ -53,8 +53,8 @@ void norm_backward(Floats x, OptionalFloats branch, std::optional<Indices> seed,
 }
 
 Attention attention_of(const Floats& query, const Floats& key, const Floats& value,
-                       const std::optional<Indices>& seed, float scale, double probability,
-                       const Floats& out) {
+                       const OptionalFloats& bias, const std::optional<Indices>& seed, float scale,
+                       double probability, const Floats& out) {
   const auto [batch, queries, heads, key_width] = query.shape;
   const Index keys = key.shape[1], value_width = value.shape[3];
   require(queries > 0 && keys > 0 && key_width > 0 && value_width > 0,
@@ -70,22 +70,29 @@ Attention attention_of(const Floats& query, const Floats& key, const Floats& val
           key.of({batch, keys, heads, key_width}),
           value.of({batch, keys, heads, value_width}),
           scale,
-          checked_dropout(probability, seed)};
+          checked_dropout(probability, seed),
+          data_of(bias, {batch, heads, keys, queries})};
 }
 
-void attention_forward(Floats query, Floats key, Floats value, std::optional<Indices> seed,
-                       float scale, double probability, Floats out, int threads) {
-  const Attention attention = attention_of(query, key, value, seed, scale, probability, out);
+void attention_forward(Floats query, Floats key, Floats value, OptionalFloats bias,
+                       std::optional<Indices> seed, float scale, double probability, Floats out,
+                       int threads) {
+  const Attention attention = attention_of(query, key, value, bias, seed, scale, probability, out);
   launch(threads, [&] { attend(attention, out.data); });
 }
 
-void attention_backward(Floats query, Floats key, Floats value, std::optional<Indices> seed,
-                        float scale, double probability, Floats gradient, Floats of_query,
-                        Floats of_key, Floats of_value, int threads) {
-  const Attention attention = attention_of(query, key, value, seed, scale, probability, gradient);
+void attention_backward(Floats query, Floats key, Floats value, OptionalFloats bias,
+                        std::optional<Indices> seed, float scale, double probability,
+                        Floats gradient, Floats of_query, Floats of_key, Floats of_value,
+                        OptionalFloats of_bias, int threads) {
+  const Attention attention =
+      attention_of(query, key, value, bias, seed, scale, probability, gradient);
   of_query.like(query), of_key.like(key), of_value.like(value);
+  float* bias_gradient =
+      data_of(of_bias, {attention.batch, attention.heads, attention.keys, attention.queries});
   launch(threads, [&] {
-    attend_backward(attention, gradient.data, of_query.data, of_key.data, of_value.data);
+    attend_backward(attention, gradient.data, of_query.data, of_key.data, of_value.data,
+                    bias_gradient);
   });
 }
 

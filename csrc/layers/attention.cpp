@@ -88,9 +88,22 @@ class Head {
       part_of(a_.query, a_.queries, a_.key_width)
           .read_columns(first, count, a_.scale * kLog2e, columns());
       multiply(a_.keys, n, a_.key_width, keys(), {columns(), n, 1}, {chances(), n, 1});
+      if (a_.bias)
+        for_each_score(first, count, [&](Index at, Index outside, int lanes) {
+          chances()[at] += load(a_.bias + outside, lanes) * kLog2e;
+        });
       for (Index i = 0; i < n; ++i) softmax(chances() + i, n);
       body(first, count, n);
     });
+  }
+
+  // Calls visit(place in a matrix, place in [batch, heads, keys, queries], lanes).
+  template <class Visit>
+  TSFAST_INLINE void for_each_score(Index first, Index count, Visit visit) const {
+    for (Index k = 0, n = vectors_for(count); k < a_.keys; ++k)
+      for (Index v = 0; v < n; ++v)
+        visit(k * n + v, (number_ * a_.keys + k) * a_.queries + first + v * kLanes,
+              lanes_in(count, v));
   }
 
   // Calls visit(place in a matrix, its dropout factors).
@@ -160,7 +173,7 @@ void attend(const Attention& a, float* out) {
 }
 
 void attend_backward(const Attention& a, const float* gradient, float* query_gradient,
-                     float* key_gradient, float* value_gradient) {
+                     float* key_gradient, float* value_gradient, float* bias_gradient) {
   const Index key_vectors = vectors_for(a.key_width), value_vectors = vectors_for(a.value_width);
   parallel_ranges(a.batch * a.heads, 3 * cycles_per_head(a), [&](Index begin, Index end) {
     Head head(a);
@@ -188,6 +201,10 @@ void attend_backward(const Attention& a, const float* gradient, float* query_gra
           for (Index at = v; at < size; at += n) total += of_scores[at];
           for (Index at = v; at < size; at += n) of_scores[at] -= chances[at] * total;
         }
+        if (bias_gradient)
+          head.for_each_score(first, count, [=](Index at, Index outside, int lanes) {
+            store(bias_gradient + outside, of_scores[at], lanes);
+          });
         add_over_queries(kept, of_out, of_values.get());
         add_over_queries(of_scores, head.part_of(a.query, a.queries, a.key_width), of_keys.get());
         head.write_sum(head.keys(), of_scores, head.part_of(query_gradient, a.queries, a.key_width),

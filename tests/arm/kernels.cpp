@@ -229,11 +229,11 @@ void layers(Index batch, Index length, Index channels) {
   strided_depthwise(strided, output(rows * strided.outputs()));
   first = output(size), second = output(channels * taps);
   strided_depthwise_backward(strided, g, first, second);
-  const Attention attention{batch, 1, length, length, channels,       channels,
-                            x,     g, x,      0.5f,   Dropout(0.1, 2)};
+  const Attention attention{batch, 1, length, length, channels,        channels,
+                            x,     g, x,      0.5f,   Dropout(0.1, 2), nullptr};
   attend(attention, output(size));
   first = output(size), second = output(size), third = output(size);
-  attend_backward(attention, g, first, second, third);
+  attend_backward(attention, g, first, second, third, nullptr);
   std::vector<double> values(x, x + size), centres(rows), scales(rows);
   centre_contexts({batch, length, channels, 4, 0.01, 1e140, values.data()}, true, output(size),
                   centres.data(), scales.data());

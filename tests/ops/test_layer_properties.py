@@ -61,12 +61,19 @@ def test_layer_norm(cpp, rows, width, p, added):
 def test_attention(cpp, queries, keys, heads, width, value_width, p):
     shapes = (2, queries, heads, width), (2, keys, heads, width), (2, keys, heads, value_width)
     assert_matches_with_dropout(lambda *qkv: ops.attention(*qkv, p=p), *map(torch.randn, shapes))
+    tensors = map(torch.randn, [*shapes, (1 + keys % 2, heads, queries, keys)])
+    assert_matches_with_dropout(
+        lambda *given: ops.attention(*given[:3], p=p, bias=given[3]), *tensors
+    )
 
 
 def test_attention_is_torchs(each_backend_once):
     tensors = torch.randn(3, 2, 9, 2, 4)
     expected = F.scaled_dot_product_attention(*tensors.transpose(2, 3)).transpose(1, 2)
     assert_close(ops.attention(*tensors), expected)
+    bias = torch.randn(2, 2, 9, 9).where(torch.arange(9) > 2, -torch.inf)
+    expected = F.scaled_dot_product_attention(*tensors.transpose(2, 3), bias).transpose(1, 2)
+    assert_close(ops.attention(*tensors, bias=bias), expected)
 
 
 @given(st.integers(1, 200), sizes, st.integers(1, 60))

@@ -86,9 +86,13 @@ class T5Encoder(nn.Module):
     def forward(self, x: Tensor, present: Tensor | None = None) -> Tensor:
         """`x` is [batch, tokens, width]. Only the tokens that are `present` are attended to."""
         table = self.get_submodule("block.0.layer.0.SelfAttention.relative_attention_bias")
-        bias = table(self.buckets).permute(2, 0, 1)[None]
+        # Laid out by key first, as the kernel reads it.
+        bias = table(self.buckets.T).permute(2, 0, 1).contiguous()[None]
         if present is not None:
-            bias = bias.where(present[:, None, None], torch.finfo(bias.dtype).min / 2)
+            bias = bias + (~present[:, None, :, None]).to(bias.dtype) * (
+                torch.finfo(bias.dtype).min / 2
+            )
+        bias = bias.mT
         x = dropout(x, self.p, self.training)
         for block in self.block:
             for part, more in zip(

@@ -1,5 +1,6 @@
 """Multi-head attention, with dropout on its probabilities."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -42,23 +43,30 @@ def attention(
         shapes = ", ".join(str(list(x.shape)) for x in (query, key, value))
         raise ValueError(f"the shapes of query, key and value do not fit together: {shapes}")
     inputs = [query, key, value, *seed_for(p, query)]
-    options = width**-0.5 if scale is None else float(scale), float(p)
-    if bias is None and is_for_cpp(query, query.numel(), 0 if p else 1 << 12):
-        return like_input(_op(inputs, *options)[0], query)
-    return like_input(_stock(inputs, *options, bias)[0], query)
+    if bias is not None:  # Last, and by key first, as the kernel reads it.
+        inputs.append(bias.mT.contiguous().expand(batch, heads, keys, query.shape[1]))
+    run = _op if is_for_cpp(query, query.numel(), 0 if p else 1 << 12) else _stock
+    return like_input(
+        run(inputs, width**-0.5 if scale is None else float(scale), float(p))[0], query
+    )
 
 
-def _stock(inputs: Tensors, scale: float, p: float, bias: Tensor | None) -> Tensors:
+def _bias_in(inputs: Sequence[Tensor | None], p: float) -> Tensor | None:
+    return inputs[-1] if len(inputs) > 3 + (p > 0) else None
+
+
+def _stock(inputs: Tensors, scale: float, p: float) -> Tensors:
     if p or is_reference():
-        return _reference(inputs, scale, p, bias)
-    query, key, value = (x.transpose(1, 2) for x in inputs)
+        return _reference(inputs, scale, p)
+    query, key, value = (x.transpose(1, 2) for x in inputs[:3])
+    bias = inputs[3].mT if inputs[3:] else None
     return [F.scaled_dot_product_attention(query, key, value, bias, scale=scale).transpose(1, 2)]
 
 
-def _reference(inputs: Tensors, scale: float, p: float, bias: Tensor | None = None) -> Tensors:
+def _reference(inputs: Tensors, scale: float, p: float) -> Tensors:
     query, key, value = (x.transpose(1, 2) for x in inputs[:3])
-    scores = scale * (query @ key.mT)
-    chances = (scores if bias is None else scores + bias).softmax(3)
+    scores, bias = scale * (query @ key.mT), _bias_in(inputs, p)
+    chances = (scores if bias is None else scores + bias.mT).softmax(3)
     if p:  # The kernel numbers them by key first; the reference has a generator of its own.
         chances = (
             seeded_dropout(chances, inputs[3], p)
@@ -69,7 +77,8 @@ def _reference(inputs: Tensors, scale: float, p: float, bias: Tensor | None = No
 
 
 def _arguments(inputs: Tensors, scale: float, p: float) -> tuple[Any, ...]:
-    return *(x.contiguous() for x in inputs[:3]), inputs[3] if p else None, scale, p
+    tensors = (x if x is None else x.contiguous() for x in (*inputs[:3], _bias_in(inputs, p)))
+    return *tensors, inputs[3] if p else None, scale, p
 
 
 def _cpp(inputs: Tensors, outputs: Tensors, *options: float) -> None:
@@ -77,11 +86,11 @@ def _cpp(inputs: Tensors, outputs: Tensors, *options: float) -> None:
 
 
 def _cpp_backward(
-    inputs: Tensors, _: Tensors, gradient: Tensor, gradients: Gradients, *options: float
+    inputs: Tensors, _: Tensors, gradient: Tensor, gradients: Gradients, scale: float, p: float
 ) -> None:
-    buffers = gradient.contiguous(), *wanted_or_scratch(gradients[:3], inputs[:3])
+    buffers = *wanted_or_scratch(gradients[:3], inputs[:3]), _bias_in(gradients, p)
     native.kernels().attend_backward(
-        *_arguments(inputs, *options), *buffers, torch.get_num_threads()
+        *_arguments(inputs, scale, p), gradient.contiguous(), *buffers, torch.get_num_threads()
     )
 
 
