@@ -3,6 +3,7 @@ PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 PEERS := .venv-peers/bin
 SUITES ?= bench
+PERFORMANCE := timesnet moderntcn targets models ops memory start sweep
 CSRC := $(shell find csrc -name '*.cpp' -o -name '*.h')
 ARM_CXX ?= aarch64-linux-gnu-g++
 ARM_CHECK := tests/arm/kernels.cpp
@@ -12,7 +13,7 @@ KERNEL_FLAGS := $(shell cat csrc/flags.txt) -DTSFAST_OPENMP -Icsrc
 # Where there is a compiler, a failed build is an error and not a quiet move to Numba.
 export TSFAST_REQUIRE_EXTENSION := $(shell command -v $(firstword $(CXX)))
 
-.PHONY: demo test test-peers test-arm lint format sanitize bench clean
+.PHONY: demo test test-peers test-install test-arm lint format sanitize performance sweep bench clean
 
 demo: .venv/built
 	$(BIN)/python -m bench.demo
@@ -23,6 +24,9 @@ test: .venv/built
 
 test-peers: .venv/built .venv-peers/installed
 	$(PEERS)/python -m pytest -m peers tests/peers
+
+test-install: .venv/built
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -m install tests/install
 
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user. The bindings are compiled, but cannot be run.
 test-arm: build/host/kernels build/arm/kernels $(BINDINGS:%.cpp=build/arm/%.o)
@@ -47,6 +51,7 @@ lint: .venv/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(CSRC) $(ARM_CHECK)
 
 format: .venv/installed
@@ -63,27 +68,39 @@ sanitize: .venv/built
 		$(BIN)/python -m pytest -o "pythonpath=build/sanitize/lib ." --capture=sys -m sanitize
 
 # OpenVINO sends no usage statistics when CI is set.
-bench: .venv/built .venv-peers/installed .venv-gluonts/installed
+define measure
 	mkdir -p out
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE CI=true \
-		$(PEERS)/python -m pytest $(SUITES) --benchmark-quiet --benchmark-json out/bench.json
-	$(PEERS)/python -m bench.report out/bench.json docs/*.md
+		$(PEERS)/python -m pytest $(1) --benchmark-quiet --benchmark-json out/$@.json
+	$(PEERS)/python -m bench.report out/$@.json $(2)
+endef
+
+performance: .venv/built .venv-peers/installed
+	$(call measure,$(PERFORMANCE:%=bench/bench_%.py),docs/performance.md)
+
+sweep: .venv/built .venv-peers/installed
+	$(call measure,bench/bench_sweep.py)
+
+bench: .venv/built .venv-peers/installed .venv-gluonts/installed
+	$(call measure,$(SUITES),docs/*.md)
 
 clean:
 	rm -rf build out tsfast/native/*.so .venv/built
 
 .venv/installed: requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -r requirements-dev.txt
+	$(BIN)/pip install -q --no-compile -r requirements-dev.txt
 	touch $@
 
 .venv/built: .venv/installed setup.py pyproject.toml csrc/flags.txt $(CSRC)
 	$(BIN)/pip install -q --no-deps --no-build-isolation -e .
 	touch $@
 
+# In two steps, since PyPOTS caps transformers for models that are not timed here.
 .venv-peers/installed: requirements-dev.txt bench/requirements.txt
 	$(PYTHON) -m venv .venv-peers
-	$(PEERS)/pip install -q -r requirements-dev.txt -r bench/requirements.txt
+	$(PEERS)/pip install -q -r bench/requirements.txt
+	$(PEERS)/pip install -q --no-warn-conflicts -r requirements-dev.txt
 	touch $@
 
 .venv-gluonts/installed: bench/requirements-gluonts.txt

@@ -13,10 +13,8 @@ import pytest
 import torch
 
 import tsfast
-from tests.series import random_windows
-from tests.support import assert_close, block_parameters, inception_layer, sines
-from tsfast import ops
-from tsfast.models import ModernTCN, TimesNet
+from tests.support import assert_close
+from tsfast import benchmarking
 from tsfast.nn import Replayed
 from tsfast.ops.function import _OPS, Op
 
@@ -43,82 +41,29 @@ def _stock_dropout():
         yield
 
 
-def series(batch, length, channels):
-    waves = sines([24] * batch, length, channels) + sines([8] * batch, length, channels)
-    return waves + torch.randn(batch, length, channels)
-
-
-class Call(torch.nn.Module):
-    """An op with its parameters, as a module."""
-
-    def __init__(self, function, *groups):
-        super().__init__()
-        self.function = function
-        self.groups = torch.nn.ModuleList(map(torch.nn.ParameterList, groups))
-
-    def forward(self, x):
-        return self.function(x, *map(list, self.groups))
-
-
-def timesnet(widths, batch):
-    return TimesNet(d_model=widths[0], d_ff=widths[1], periods="batch"), series(batch, 96, 7)
-
-
-def moderntcn(variables, ratio, batch):
-    return ModernTCN(enc_in=variables, ffn_ratio=ratio), series(batch, 336, variables)
-
-
-def times_block(widths, batch):
-    block = Call(lambda x, *layers: ops.times_block(x, *layers, 5), *block_parameters(*widths, 6))
-    return block, 0.1 * series(batch, 192, widths[0])
-
-
-def inception(widths, batch):
-    layer = Call(ops.inception_conv2d, *inception_layer(*widths, 6))
-    return layer, torch.randn(batch, widths[0], 8, 24)
-
-
-def periods(batch):
-    return Call(lambda x: ops.select_periods(x, 5)[1]), series(batch, 192, 16)
-
-
-def depthwise(batch):
-    layer = Call(lambda x, own: ops.depthwise_conv1d(x, *own), [torch.randn(448, 1, 51)])
-    return layer, torch.randn(batch, 448, 84)
-
-
-def windows(batch):
-    bounds = torch.tensor(random_windows(512, 512), device=DEVICE)
-    return Call(lambda x: ops.window_features(x, bounds)), torch.randn(batch, 512)
-
-
-CASES = {
-    f"{name} {widths[0]}/{widths[1]}, batch {batch}": (make, widths, batch)
-    for name, make in [
-        ("TimesNet", timesnet),
-        ("`times_block`", times_block),
-        ("`inception_conv2d`", inception),
-    ]
-    for widths in WIDTHS
-    for batch in BATCHES
+WIDE = {
+    "TimesNet": ("timesnet", "d_model", "d_ff"),
+    "`times_block`": ("times_block", "d_model", "d_ff"),
+    "`inception_conv2d`": ("inception_conv2d", "inputs", "outputs"),
 }
-CASES |= {
-    f"ModernTCN, {variables} variables, batch {batch}": (moderntcn, variables, ratio, batch)
+SHAPES = {
+    f"{title} {a}/{b}": (name, {first: a, second: b})
+    for title, (name, first, second) in WIDE.items()
+    for a, b in WIDTHS
+}
+SHAPES |= {
+    f"ModernTCN, {variables} variables": ("moderntcn", {"enc_in": variables, "ffn_ratio": ratio})
     for variables, ratio in [(7, 1), (21, 8)]
-    for batch in BATCHES
 }
-CASES |= {
-    f"`{name}`, batch {batch}": (make, batch)
-    for name, make in [
-        ("select_periods", periods),
-        ("depthwise_conv1d", depthwise),
-        ("window_features", windows),
-    ]
+SHAPES |= {f"`{n}`": (n, {}) for n in ("select_periods", "depthwise_conv1d", "window_features")}
+CASES = {
+    f"{title}, batch {batch}": (name, sizes | {"batch": batch})
+    for title, (name, sizes) in SHAPES.items()
     for batch in BATCHES
 }
 
 
-def prepared(module, contender, training):
+def prepared(module, rest, contender, training):
     """A function of the input that gives the output, after the backward pass in training."""
     module.train(training)
     call = module
@@ -128,7 +73,7 @@ def prepared(module, contender, training):
 
     def run(x):
         with tsfast.backend(BACKENDS[contender]), torch.set_grad_enabled(training):
-            output = call(x.detach().requires_grad_(training))
+            output = call(x.detach().requires_grad_(training), *rest)
             if training:
                 module.zero_grad()
                 output.square().mean().backward()
@@ -140,9 +85,9 @@ def prepared(module, contender, training):
 def compiled(module):
     """With our ops opened into their plain layers, which the compiler would otherwise not see."""
 
-    def call(x):
+    def call(*inputs):
         with mock.patch.object(Op, "__call__", plain_layers):
-            return inner(x)
+            return inner(*inputs)
 
     inner = torch.compile(module)
     return call
@@ -160,13 +105,11 @@ def test_time(benchmark, contender, case, training):
         pytest.skip("out of time")
     if contender == "torch.compile" and not (case.endswith("batch 32") and "window" not in case):
         pytest.skip("compiled at batch 32 only, and not as a loop over 512 windows")
-    torch.manual_seed(0)
-    make, *arguments = CASES[case]
-    module, x = (each.to(DEVICE) for each in make(*arguments))
-    expected = prepared(copy.deepcopy(module), "plain", False)(x)
-    check = prepared(module, contender, False)
+    module, (x, *rest), _ = benchmarking.build(*CASES[case]).to(DEVICE)
+    expected = prepared(copy.deepcopy(module), rest, "plain", False)(x)
+    check = prepared(module, rest, contender, False)
     assert_close([check(x) for _ in range(3)][-1], expected, 1e-2)  # Both round to TF32.
-    run = prepared(module, contender, True) if training else check
+    run = prepared(module, rest, contender, True) if training else check
 
     def finished():
         start = time.perf_counter()

@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from bench import harness
-from bench.harness import BACKENDS
+from bench.harness import BACKENDS, skip_unless_reported
 from bench.moderntcn_cases import PlainLayers, TCNCase
 
 OWN = ["tsfast", "numba", "plain"]
@@ -56,6 +56,7 @@ def prepared(case, contender, threads):
     ids=str,
 )
 def test_moderntcn(measure, threads, case, contender):
+    skip_unless_reported(threads, contender, CASES[case][1])
     table = "ModernTCN-training" if case.backward else "ModernTCN-inference"
     run = prepared(case, contender, threads)
     measure(table, str(case), contender, run, expected_output(case), target=CASES[case][1])

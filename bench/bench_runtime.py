@@ -21,8 +21,7 @@ from tests.folders import ROOT, shared
 from tests.series import archive
 from tests.support import assert_close
 from tsfast import native
-
-_TURNS, _SECONDS_PER_TURN = 15, 0.1
+from tsfast.benchmarking.timing import times_in_turn
 
 # Each with the speed-up that it is held to.
 NETWORKS = {
@@ -34,26 +33,14 @@ NETWORKS = {
 
 
 @pytest.fixture(params=[name for name in native.instruction_sets() if name != "baseline"])
-def instruction_set(request, monkeypatch):
-    monkeypatch.setenv("TSFAST_ISA", request.param)
-    for cached in (native.instruction_set, native.kernels):
-        cached.cache_clear()
-    yield request.param
-    for cached in (native.instruction_set, native.kernels):
-        cached.cache_clear()
+def instruction_set(request):
+    with harness.on_instruction_set(request.param):
+        yield request.param
 
 
 def in_turns(runs):
     """Each one's median and 99th percentile over single calls, in microseconds."""
-    times = {name: [] for name in runs}
-    for _ in range(_TURNS):
-        for name, run in runs.items():
-            time.sleep(0.05)  # The last one's threads stop spinning.
-            start = time.perf_counter()
-            while (before := time.perf_counter()) < start + _SECONDS_PER_TURN:
-                run()
-                if before > start + _SECONDS_PER_TURN / 10:
-                    times[name].append(time.perf_counter() - before)
+    times = times_in_turn(runs, 1.5, rest=0.05)  # So that the last one's threads stop spinning.
     return {name: 1e6 * np.percentile(each, [50, 99]) for name, each in times.items()}
 
 

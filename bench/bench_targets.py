@@ -3,14 +3,10 @@
 A shared machine changes speed from one second to the next, which would otherwise decide a ratio.
 """
 
-import time
-from statistics import median
-
 import pytest
 
 from bench import bench_moderntcn, bench_timesnet
-
-_TURNS, _SECONDS_PER_TURN = 12, 0.1
+from tsfast.benchmarking.timing import in_turn
 
 
 def timesnet(case, contender, threads):
@@ -29,28 +25,13 @@ TARGETS = [
 ]
 
 
-def one_turn(run):
-    """The median of a few calls, so that the first, which finds the caches cold, does not count."""
-    times, end = [], time.perf_counter() + _SECONDS_PER_TURN
-    while (start := time.perf_counter()) < end:
-        run()
-        times.append(time.perf_counter() - start)
-    return median(times)
-
-
 @pytest.mark.parametrize(
     ("table", "case", "goals", "prepared"), TARGETS, ids=[f"{t[0]} {t[1]}" for t in TARGETS]
 )
 def test_in_turn(benchmark, threads, table, case, goals, prepared):
     names = ["tsfast", "accelerate", *(name for rival in goals for name in rival.split(" or "))]
     runs = {name: prepared(case, name, threads) for name in names}
-    slowest = max(one_turn(run) for run in runs.values())
-    turns = []
-    benchmark.pedantic(
-        lambda: turns.append({name: one_turn(run) for name, run in runs.items()}),
-        rounds=_TURNS if slowest < 0.25 else 3,
-    )
-    times = {name: 1e3 * median(turn[name] for turn in turns) for name in names}
+    times = benchmark.pedantic(in_turn, (runs, 0.8))
     benchmark.extra_info.update(
         table="in turn", of=table, case=str(case), threads=threads, times=times
     )

@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from bench import harness
-from bench.harness import BACKENDS
+from bench.harness import BACKENDS, skip_unless_reported
 from bench.timesnet_cases import Case, with_blocks_of, with_frozen_periods
 
 OWN = list(BACKENDS)
@@ -55,6 +55,7 @@ def prepared(case, contender, pooled, threads):
     ids=str,
 )
 def test_timesnet(measure, threads, case, contender):
+    skip_unless_reported(threads, contender, CASES[case][1])
     pooled = is_pooled(case, contender)
     table = "TimesNet-training" if case.backward else "TimesNet-inference"
     run, expected = prepared(case, contender, pooled, threads), expected_output(case, pooled)

@@ -7,7 +7,7 @@ import torch
 
 from tests.support import assert_close
 
-_SECONDS_PER_CONTENDER = 1.0
+_SECONDS_PER_CONTENDER = 0.5
 
 
 def _timed(run):
@@ -15,10 +15,11 @@ def _timed(run):
     return run(), time.perf_counter() - start
 
 
-@pytest.fixture(scope="session", params=sorted({1, os.cpu_count()}), ids="{} threads".format)
+@pytest.fixture(params=sorted({1, os.cpu_count()}), ids="{} threads".format)
 def threads(request):
     torch.set_num_threads(request.param)
-    return request.param
+    yield request.param
+    torch.set_num_threads(os.cpu_count())
 
 
 @pytest.fixture
@@ -52,6 +53,8 @@ def measure(benchmark, threads):
         if seconds < 2 or contender in ("torch.compile", "numba"):  # Those two have just compiled.
             _, seconds = _timed(run)
         rounds = int(_SECONDS_PER_CONTENDER / seconds)
-        benchmark.pedantic(run, rounds=min(max(rounds, 2), 5000), warmup_rounds=rounds // 10)
+        benchmark.pedantic(
+            run, rounds=min(max(rounds, 1 + (seconds < 2)), 5000), warmup_rounds=rounds // 10
+        )
 
     return record

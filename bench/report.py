@@ -8,8 +8,18 @@ from importlib.metadata import version
 from pathlib import Path
 
 from tsfast import native
+from tsfast.data.log import counted
 
-PACKAGES = ("torch", "numba", "neuralforecast", "pypots", "onnxruntime", "openvino", "pyts")
+PACKAGES = (
+    "torch",
+    "numba",
+    "pandas",
+    "neuralforecast",
+    "pypots",
+    "onnxruntime",
+    "openvino",
+    "pyts",
+)
 OURS = ("tsfast", "accelerate", "numba")
 
 
@@ -30,14 +40,14 @@ def by_row(records, *keys):
 
 
 def times(records):
-    """Milliseconds for every contender, at all threads and then at one."""
+    """Milliseconds for every contender, on all threads."""
+    most = max(record["threads"] for record in records)
     names = sorted(dict.fromkeys(r["contender"] for r in records), key=lambda n: n not in OURS)
-    rows = sorted(by_row(records, "case", "threads").items(), key=lambda row: -row[0][1])
     cells = [
-        [case, str(threads), *(figure(row[n]["ms"]) if n in row else "" for n in names)]
-        for (case, threads), row in rows
+        [case, *(figure(row[n]["ms"]) if n in row else "" for n in names)]
+        for (case,), row in by_row([r for r in records if r["threads"] == most], "case").items()
     ]
-    return markdown(["ms", "threads", *names], cells)
+    return markdown(["ms", *names], cells)
 
 
 def ratio(row, name, rival):
@@ -46,19 +56,77 @@ def ratio(row, name, rival):
     return f"{fastest / row[name]['ms']:.1f}x" if name in row else ""
 
 
-def targets(records):
-    most = max(record.get("threads", 1) for record in records)
+def rows_with_targets(records):
+    """With the times of the contenders' turns in place of their own."""
     rows = by_row([r for r in records if r.get("target")], "table", "case", "threads")
     for paired in (record for record in records if record["table"] == "in turn"):
         row = rows[paired["of"], paired["case"], paired["threads"]]
-        row.update({name: row[name] | {"ms": ms} for name, ms in paired["times"].items()})
-    cells = []
+        row.update({name: row.get(name, {}) | {"ms": ms} for name, ms in paired["times"].items()})
+    return rows
+
+
+def targets(records):
+    most, rows, cells = max(r.get("threads", 1) for r in records), rows_with_targets(records), []
     for (table, case, threads), row in rows.items():
         for rival, goal in row["tsfast"]["target"].items() if threads == most else ():
             runs = (row, "tsfast"), (rows[table, case, 1], "tsfast"), (row, "accelerate")
             found = [ratio(contenders, name, rival) for contenders, name in runs]
             cells.append([f"{table.replace('-', ' ')}: {case}", f"{goal}x {rival}", *found])
     return markdown(["Case", "Target", "tsfast", "on one thread", "`accelerate`"], cells)
+
+
+def draw_chart(records, path):
+    """The README's: the cases that have targets, beside the plain layers and the engines."""
+    from matplotlib import rc_context
+
+    from tsfast.benchmarking.charts import speed_up_bars
+
+    most, plain, engines = max(r.get("threads", 1) for r in records), {}, {}
+    for (table, case, threads), row in rows_with_targets(records).items():
+        if threads == most and "plain" in row:
+            label, ours = f"{table.replace('-', ' ')}: {case}", row["tsfast"]["ms"]
+            plain[label] = row["plain"]["ms"] / ours
+            if rivals := [row[n]["ms"] for n in row if n.startswith(("ONNX", "OpenVINO"))]:
+                engines[label] = min(rivals) / ours
+    groups = {
+        "Over the authors' layers in PyTorch": plain,
+        "Over ONNX Runtime and OpenVINO": engines,
+    }
+    groups = {
+        title: dict(sorted(bars.items(), key=lambda bar: -bar[1])) for title, bars in groups.items()
+    }
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "tsfast"}):
+        speed_up_bars(groups, f"Speed-ups on {most} cores").savefig(path, metadata={"Date": None})
+
+
+def shape_of(record):
+    sizes = ", ".join(f"{name} {size}" for name, size in record["sizes"].items())
+    about = ["training"] * record["training"] + [counted(record["threads"], "thread")]
+    return f"{record['name']}: {sizes}; {', '.join(about)}, {record['instruction set']}"
+
+
+def sweep(records):
+    """For each interface, the spread of the ratios, and the shape with the worst."""
+    cells = []
+    for interface in dict.fromkeys(record["interface"] for record in records):
+        own = sorted((r for r in records if r["interface"] == interface), key=lambda r: r["ratio"])
+        ratios = [f"{own[at]['ratio']:.2f}x" for at in (0, len(own) // 2, -1)]
+        cells.append([interface, str(len(own)), *ratios, f"{shape_of(own[0])}; {own[0]['rival']}"])
+    header = [
+        f"Seed {records[0]['seed']}",
+        "Shapes",
+        "Worst",
+        "Median",
+        "Best",
+        "The worst, and its rival",
+    ]
+    return markdown(header, cells)
+
+
+def print_sweep(records):
+    for record in sorted(records, key=lambda r: -r["ratio"]):
+        times = f"{record['ratio']:7.2f}x {record['rival']:<14} {figure(record['ours']):>7} ms"
+        print(f"{times}  {record['interface']} {shape_of(record)}")
 
 
 def memory(records):
@@ -123,12 +191,14 @@ def main(run_path, *pages):
     def section(match):
         name = match[1]
         own = [record for record in records if record["table"] == name]
-        if name == "machine" and not any(r["table"].startswith("gpu") for r in records):
+        if name == "machine" and any(record.get("target") for record in records):
             body = machine(run)
         elif name == "targets" and any(record.get("target") for record in records):
             body = targets(records)
         elif not own:
             return match[0]
+        elif name == "sweep":
+            body = sweep(own)
         elif "row" in own[0]:
             body = figures(own)
         elif name.startswith("gpu"):
@@ -139,6 +209,9 @@ def main(run_path, *pages):
             body = (memory if name == "memory" else times)(own)
         return f"<!-- generated: {name} -->\n{body}\n<!-- end -->"
 
+    print_sweep([record for record in records if record["table"] == "sweep"])
+    if {"TimesNet-training", "ModernTCN-training", "in turn"} <= {r["table"] for r in records}:
+        draw_chart(records, Path(pages[0]).with_name("speed.svg"))
     pattern = r"<!-- generated: (\S+) -->.*?<!-- end -->"
     for page in map(Path, pages):
         page.write_text(re.sub(pattern, section, page.read_text(), flags=re.DOTALL))

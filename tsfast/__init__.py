@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tsfast import evaluation, models, nn, ops, runtime
+    from tsfast import benchmarking, evaluation, models, nn, ops, runtime
     from tsfast.data.events import read_events
     from tsfast.data.reading import read
     from tsfast.estimators.classifier import Classifier
@@ -32,6 +32,7 @@ __all__ = [
     "TimeSeriesForest",
     "accelerate",
     "backend",
+    "benchmarking",
     "embed",
     "evaluation",
     "export",

@@ -23,6 +23,7 @@ def sales(tmp_path, monkeypatch):
     return tmp_path / "sales.csv"
 
 
+@pytest.mark.pitfall(18)
 def test_the_main_job(tmp_path):
     source, output, plot = (
         shared("data/long_term/ETTh1.csv"),
@@ -199,6 +200,7 @@ def test_periods(tmp_path):
     assert {24, 336} <= set(table["period"])
 
 
+@pytest.mark.pitfall(20)
 def test_evaluate_gives_plain_f1_first():
     options = "--train-rows", 400, "--model", "moderntcn", "--set", "dims=[4]"
     table = table_of(run("evaluate", "anomaly", shared("data/anomaly/skab/valve1/0.csv"), *options))

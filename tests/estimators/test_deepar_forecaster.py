@@ -49,6 +49,7 @@ def promoted(forecaster, history=None):
     return forecaster.future_frame(history).assign(promo=lambda rows: rows.index % 2)
 
 
+@pytest.mark.pitfall(21)
 def test_sparse_counts_beside_large_ones_with_gaps_and_covariates():
     _, forecaster = shops()
     assert forecaster.model_args_["likelihood"] == "negative-binomial"
@@ -114,6 +115,7 @@ def test_the_file_and_the_runtime_give_the_same_paths(tmp_path):
         forecaster.export(tmp_path / "model.onnx")
 
 
+@pytest.mark.pitfall(23)
 def test_a_random_walks_uncertainty_is_carried_forward():
     walks = 100 + np.random.default_rng(0).normal(size=(300, 80)).cumsum(1)
     table = deepar(5).cross_validation(as_panel(walks), n_windows=1, paths=True)
@@ -138,6 +140,7 @@ def test_small_series_lose_little_beside_huge_and_empty_ones():
     assert abs(paths[40]).max() < 1e-6
 
 
+@pytest.mark.pitfall(21)
 def test_what_is_no_count_is_named():
     frame, forecaster = shops()
     for value in (-1, 2.5):

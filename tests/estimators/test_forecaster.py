@@ -63,6 +63,7 @@ def assert_continues(forecast, rows):
     np.testing.assert_allclose(wide["flat"], 7, rtol=1e-6)
 
 
+@pytest.mark.pitfall(11)
 def test_forecasts_the_dated_future_in_the_datas_units(fitted):
     assert list(fitted.predict().columns) == ["unique_id", "ds", fitted.model]
     assert_continues(fitted.predict(), 600)
@@ -193,6 +194,23 @@ def test_the_shortest_data_that_the_error_asks_for_is_enough(model):
     assert forecaster(model, max_epochs=1).fit(signal(28)).predict(level=95).notna().all(axis=None)
 
 
+@pytest.mark.pitfall(8)
+def test_a_models_size_is_shown_and_one_too_large_is_refused_unbuilt(caplog, monkeypatch):
+    monkeypatch.setattr("tsfast.data.limits.total_memory", lambda: 16 << 30)
+    with pytest.raises(MemoryError, match=r"training 1,199,\d+,\d+ parameters"):
+        Forecaster("timesnet", model_args={"d_model": 512, "d_ff": 2048}).fit(signal(200))
+    own = Forecaster("timesnet", max_epochs=1, batch_size=2).fit(signal(200))
+    assert f"with {sum(p.numel() for p in own.model_.parameters()):,} parameters" in caplog.text
+
+
+@pytest.mark.pitfall(16)
+@pytest.mark.filterwarnings("error")
+def test_the_chosen_context_lets_the_newest_step_reach_the_patches():
+    patches = {"patch_size": 4, "patch_stride": 4}
+    own = forecaster(horizon=25, season_length=1, max_epochs=1, model_args=patches).fit(signal(198))
+    assert own.input_size_ == 48
+
+
 def test_a_model_that_loses_to_seasonal_naive_says_so(caplog):
     own = forecaster(max_epochs=1, learning_rate=1e-9).fit(signal(300))
     assert own.validation_["MASE"] > own.validation_["seasonal naive"]
@@ -220,6 +238,7 @@ def test_the_plot_shows_the_forecast_and_its_intervals(fitted):
         ({"level": 0.8}, "percentages"),
     ],
 )
+@pytest.mark.pitfall(3)
 def test_what_does_not_suit_a_fitted_model_is_refused(fitted, arguments, message):
     with pytest.raises(ValueError, match=message):
         fitted.predict(**arguments)

@@ -48,6 +48,7 @@ def test_accuracy_on_real_data(Forest, name, least):
 @both
 @pytest.mark.parametrize("options", [{}, {"max_leaf_nodes": 8}], ids=str)
 @pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1e-3, 1e9), (1e100, 0)])
+@pytest.mark.pitfall(24)
 def test_scale_and_offset_keep_classes_apart(cpu_kernels, Forest, options, scale, offset):
     y = np.arange(120) % 2
     x = offset + scale * (np.random.default_rng(0).normal(size=(120, 40)) + 1.5 * y[:, None])
@@ -56,6 +57,7 @@ def test_scale_and_offset_keep_classes_apart(cpu_kernels, Forest, options, scale
     assert forest.engine_ == ("cpp" if cpu_kernels == "cpp" and not options else "sklearn")
 
 
+@pytest.mark.pitfall(25)
 def test_gaps_are_bridged_by_straight_lines():
     x, y = noisy_waves(60, 20)
     forest, new = TimeSeriesForest(30, random_state=0).fit(x, y), x[:9].copy()
@@ -121,6 +123,7 @@ def test_one_class_is_predicted_with_certainty(Forest):
         (np.full((1, 20), 1e200), r"holds 1e\+200"),
     ],
 )
+@pytest.mark.pitfall(25)
 def test_bad_series_are_named(Forest, x, message):
     forest = Forest(40, random_state=0).fit(*noisy_waves(12, 20))
     with pytest.raises(ValueError, match=message):

@@ -42,6 +42,7 @@ def waves(rows, seed=0):
 
 
 @each_model("impute")
+@pytest.mark.pitfall(13)
 def test_gaps_are_filled_better_than_by_lines_and_nothing_else_changes(model, tmp_path):
     truth = waves(1500).assign(note="x", count=3)
     gappy = truth.copy()
@@ -117,6 +118,7 @@ def test_an_unheard_of_level_stays_flagged_but_a_trend_does_not():
     assert flags[1000:1500].mean() < 0.05 < 0.95 < flags[1700:].mean()
 
 
+@pytest.mark.pitfall(20)
 def test_no_row_is_judged_by_a_threshold_that_it_helped_to_set():
     data = waves(500)
     data.iloc[480, 1] += 50

@@ -46,6 +46,7 @@ def exported(model, folder, **options):
     return Exported(path)
 
 
+@pytest.mark.pitfall(5)
 def test_trained_timesnet_finds_each_windows_periods_with_standard_operators(tmp_path):
     golden = Golden.load("timesnet/etth1_trained")
     graph = exported(test_timesnet.from_golden(golden, periods="batch"), tmp_path, calendar=True)

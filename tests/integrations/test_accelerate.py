@@ -130,6 +130,7 @@ def test_a_second_call_changes_nothing():
     assert type(tsfast.restore(model)[1]) is HostBlock
 
 
+@pytest.mark.pitfall(9)
 def test_a_lone_inception_block():
     layer, x = HostInception(3, 5), torch.randn(2, 3, 6, 7)
     expected = layer(x)

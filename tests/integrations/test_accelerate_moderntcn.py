@@ -136,6 +136,7 @@ def test_checking_leaves_the_running_statistics_alone():
     assert torch.equal(torch.get_rng_state(), generator)
 
 
+@pytest.mark.pitfall(16)
 def test_warns_of_steps_that_the_host_never_reads():
     model = nn.Sequential(HostBlock())
     model.seq_len, model.patch_size, model.patch_stride = 99, 4, 4
@@ -144,6 +145,7 @@ def test_warns_of_steps_that_the_host_never_reads():
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.pitfall(9)
 def test_only_plain_depthwise_convolutions_are_swapped():
     swapped = [
         nn.Conv1d(16, 16, 7, padding=3, groups=16),

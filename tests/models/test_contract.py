@@ -49,6 +49,7 @@ def windows(*periods):
 
 
 @every_task
+@pytest.mark.pitfall(1)
 def test_a_prediction_ignores_its_batch_mates(name, task):
     model, x = SMALL[name](task), windows(12, 5, 8, 3)
     with torch.no_grad():
@@ -60,6 +61,7 @@ def test_a_prediction_ignores_its_batch_mates(name, task):
 
 @every_task
 @pytest.mark.parametrize("training", [False, True])
+@pytest.mark.pitfall(10)
 def test_empty_and_constant_input(each_backend_once, name, task, training):
     model = SMALL[name](task).train(training)
     output = model(torch.full((2, 24, 3), 5.0))
@@ -110,6 +112,7 @@ def test_saving_keeps_the_function(name, task, tmp_path):
 
 
 @every_task
+@pytest.mark.pitfall(10)
 def test_wrong_windows_are_refused(name, task):
     model = SMALL[name](task)
     with pytest.raises(ValueError, match=r"\[batch, 24, 3\].*has shape \[2, 27, 3\]"):
@@ -129,6 +132,7 @@ def test_training_reaches_every_parameter(name, task):
 
 @every_task
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+@pytest.mark.pitfall(7)
 def test_other_precisions(name, task, dtype):
     model = SMALL[name](task, **NO_CHOICES.get(name, {}))
     size = 1 if task == "classify" else 1000
@@ -142,6 +146,7 @@ def test_other_precisions(name, task, dtype):
 
 
 @pytest.mark.parametrize("name", models.names("impute"))
+@pytest.mark.pitfall(12)
 def test_imputation_never_reads_a_missing_cell(name):
     model, x = SMALL[name]("impute"), torch.randn(2, 24, 3)
     mask = torch.rand(2, 24, 3) > 0.3
@@ -157,6 +162,7 @@ def test_imputation_never_reads_a_missing_cell(name):
     [(name, "aot_eager") for name in IN_ONE_GRAPH]
     + [(name, "inductor") for name in ("timesnet", "moderntcn", "itransformer")],
 )
+@pytest.mark.pitfall(6)
 def test_compiled_training_equals_eager_in_one_graph(name, compiler):
     torch.compiler.reset()
     # Inductor draws its seeds in a way of its own.
@@ -179,6 +185,7 @@ def test_compiled_training_equals_eager_in_one_graph(name, compiler):
 
 @every_graph
 @torch.no_grad()
+@pytest.mark.pitfall(5)
 def test_export_freezes_nothing_of_its_example(each_backend_once, name):
     model, other = SMALL[name](), windows(3, 12)
     assert_close(torch.export.export(model, (windows(8, 8),)).module()(other), model(other))
@@ -226,6 +233,7 @@ def train_in_parallel(rank, folder):
     torch.distributed.destroy_process_group()
 
 
+@pytest.mark.pitfall(17)
 def test_two_processes_get_the_gradients_of_one(tmp_path):
     result = run_python(
         f"""

@@ -112,6 +112,7 @@ def test_each_draw_follows_the_network_on_its_own_path(cpu_kernels, likelihood, 
 @pytest.mark.sanitize
 @each_likelihood
 @pytest.mark.parametrize("paths", [1, 2, 70])
+@pytest.mark.pitfall(22)
 def test_a_series_paths_ignore_its_batch_mates(cpu_kernels, likelihood, paths):
     model, inputs = model_and_inputs(likelihood, 19)
     inputs[0][4, 5] = inputs[0][17, 3:] = torch.nan
@@ -127,6 +128,7 @@ def test_a_series_paths_ignore_its_batch_mates(cpu_kernels, likelihood, paths):
 
 
 @torch.no_grad()
+@pytest.mark.pitfall(22)
 def test_a_gap_is_drawn_and_is_no_zero(cpu_kernels):
     model, (x, *rest) = model_and_inputs("gaussian", 1)
     x, rest = x.nan_to_num().repeat(2000, 1), [each.repeat_interleave(2000, 0) for each in rest[:3]]

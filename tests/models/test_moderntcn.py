@@ -54,6 +54,7 @@ def test_golden(backend, name):
 
 @pytest.mark.parametrize("name", ["long_term", "long_term_reparam"])
 @pytest.mark.parametrize("merged", [False, True])
+@pytest.mark.pitfall(14)
 def test_either_form_loads_either_checkpoint(name, merged):
     golden = Golden.load(f"moderntcn/{name}")
     model = from_golden(golden, small_kernel_merged=merged)
@@ -89,6 +90,7 @@ def test_every_hook_is_called_for_one_sample():
 @torch.no_grad()
 @pytest.mark.parametrize("batch", [1, 70])
 @pytest.mark.not_interpreted
+@pytest.mark.pitfall(14)
 def test_eval_mode_never_uses_stale_weights(each_backend_once, batch):
     model, x = small(), torch.randn(batch, 24, 3)
     for name, tensor in model.state_dict().items():
@@ -102,6 +104,7 @@ def test_eval_mode_never_uses_stale_weights(each_backend_once, batch):
 
 
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+@pytest.mark.pitfall(3)
 def test_one_bad_batch_leaves_the_running_statistics_alone(each_backend_once, bad):
     model, x = small(num_blocks=[1, 1]).train(), torch.randn(4, 24, 3)
     before = copy.deepcopy(model.state_dict())
@@ -125,6 +128,7 @@ def test_one_bad_batch_leaves_the_running_statistics_alone(each_backend_once, ba
     ids=str,
 )
 @pytest.mark.parametrize("training", [False, True])
+@pytest.mark.pitfall(15)
 def test_settings_that_crash_the_authors_code_equal_their_own_layers(options, training):
     fused, x = small(dropout=0.0, **options).train(training), torch.randn(3, 24, 3)
     layered = copy.deepcopy(fused)

@@ -51,6 +51,7 @@ def test_golden(backend, name):
 
 @pytest.mark.not_interpreted
 @torch.no_grad()
+@pytest.mark.pitfall(1)
 def test_eval_mode_equals_the_authors_code_at_batch_size_one(each_backend_once):
     golden = Golden.load("timesnet/etth1_trained")
     output = from_golden(golden)(golden.tensors["input.x_enc"], golden.tensors["input.x_mark_enc"])

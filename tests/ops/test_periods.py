@@ -7,6 +7,7 @@ from tsfast.ops import select_periods
 pytestmark = pytest.mark.sanitize
 
 
+@pytest.mark.pitfall(2)
 def test_finds_each_samples_own_period(backend):
     periods, amplitudes = select_periods(sines([24, 12, 8], 96, 3), 1, per_sample=True)
     assert periods.tolist() == [[24], [12], [8]]
@@ -15,6 +16,7 @@ def test_finds_each_samples_own_period(backend):
 
 @pytest.mark.parametrize("level", [0.0, 3.7, 1e6])
 @pytest.mark.parametrize("per_sample", [False, True])
+@pytest.mark.pitfall(4)
 def test_constant_input_ties_to_the_lowest_frequencies(backend, level, per_sample):
     x = torch.full((2, 12, 5), level, requires_grad=True)
     periods, amplitudes = select_periods(x, 3, per_sample)
@@ -28,11 +30,13 @@ def test_rounding_noise_picks_no_period(backend):
     assert select_periods(sines([12], 96, 4), 3)[0].tolist() == [[12, 96, 48]]
 
 
+@pytest.mark.pitfall(4)
 def test_k_is_capped_at_the_frequencies_that_exist(backend):
     assert sorted(select_periods(torch.randn(1, 5, 2), 9)[0][0].tolist()) == [2, 5]
 
 
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+@pytest.mark.pitfall(3)
 def test_a_sample_that_is_not_finite_has_no_say(backend, bad):
     x = torch.randn(4, 48, 3)
     clean = select_periods(x[1:], 3)
@@ -53,6 +57,7 @@ def test_extreme_magnitudes_give_the_same_periods(backend, scale):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.pitfall(7)
 def test_spectra_of_half_precision_input_are_float32(backend, dtype):
     periods, amplitudes = select_periods((sines([24], 192, 2) * 1000).to(dtype), 1)
     assert periods.item() == 24

@@ -39,6 +39,7 @@ def test_constant_input_gives_the_references_finite_result(backend):
         assert_close(found, ops.times_block(x, *parameters, 5))
 
 
+@pytest.mark.pitfall(2)
 def test_skipping_negligible_periods_stays_within_rounding(backend):
     x = sines([24, 8, 16], 96, 4) + 0.3 * torch.randn(3, 96, 4)
     assert ops.select_periods(x, 4, True)[1].softmax(1).min() < 2**-24

@@ -44,6 +44,7 @@ HARD = ["offset", "flat after a step", "quiet after a fill value", "steep trend"
 
 
 @pytest.mark.parametrize("name", [*HARD, "long offset", "long, with a spike at a pivot"])
+@pytest.mark.pitfall(24)
 def test_as_accurate_as_two_passes(backend, name):
     series = hard_series(name)
     windows = random_windows(12 if name.startswith("long") else 150, len(series))

@@ -32,6 +32,7 @@ def as_table(window):
 
 @each_model
 @pytest.mark.parametrize("kind", ["forecaster", "joint forecaster"])
+@pytest.mark.pitfall(18)
 def test_forecasts_and_intervals(cpp, tmp_path, kind, model):
     estimator, x = fitted(kind, model), gappy_windows()
     runtime = in_runtime(estimator, tmp_path)

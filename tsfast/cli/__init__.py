@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from tsfast.cli.backtest import backtest
+from tsfast.cli.bench import bench
 from tsfast.cli.classify import classify
 from tsfast.cli.dependencies import dependencies
 from tsfast.cli.detect import detect
@@ -60,6 +61,7 @@ class _Echo(logging.Handler):
         dependencies,
         evaluate,
         export,
+        bench,
         info,
     ],
 )

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -75,25 +76,33 @@ class Command:
             fitted.save(self.paths["save"])
         return fitted
 
+    def write(self, **writers: Callable[[Path], Any]) -> None:
+        """Each of the files that was asked for."""
+        from tsfast.data.atomic import replacing
+
+        for name in [name for name in writers if name in self.paths]:
+            with replacing(self.paths[name]) as path:
+                writers[name](path)
+
     def finish(
         self, table: Any, plot: Callable[[], Any] | None = None, **more: Callable[[], Any]
     ) -> None:
-        from tsfast.data.atomic import replacing
         from tsfast.data.writing import write_csv
 
         if not self.is_first:
             return
-        if "output" in self.paths:
-            with replacing(self.paths["output"]) as path:
-                write_csv(table, path)
-        else:
-            write_csv(table, sys.stdout)
-        for name, figure in {"plot": plot, **more}.items():
-            if name in self.paths and figure:
-                with replacing(self.paths[name]) as path:
-                    figure().savefig(path, dpi=120)
+        if table is not None:
+            self.write(output=partial(write_csv, table))
+            if "output" not in self.paths:
+                write_csv(table, sys.stdout)
+        figures = {"plot": plot, **more}
+        self.write(**{name: partial(_draw, figure) for name, figure in figures.items() if figure})
         if written := [str(self.paths[name]) for name in _WRITTEN if name in self.paths]:
             click.echo(f"wrote {' and '.join(written)}", err=True)
+
+
+def _draw(figure: Callable[[], Any], path: Path) -> None:
+    figure().savefig(path, dpi=120)
 
 
 def _check_outputs(paths: dict[str, Path]) -> None:

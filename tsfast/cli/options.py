@@ -86,22 +86,19 @@ reading = together(
 output = click.option(
     "--output", type=OUTPUT, help="CSV file to write.  [default: standard output]"
 )
-results = together(
-    output, click.option("--plot", type=OUTPUT, help="Image file to draw the result in.")
-)
+plot = click.option("--plot", type=OUTPUT, help="Image file to draw the result in.")
+results = together(output, plot)
 device = click.option("--device", help="Such as cuda.  [default: cpu]")
-model_args = together(
-    click.option(
-        "--set",
-        "model_args",
-        multiple=True,
-        callback=_settings,
-        metavar="NAME=VALUE",
-        help="An argument of the model, as in 'dims=[32]'.",
-    ),
-)
+
+
+def settings(name: str, text: str) -> Decorator:
+    return click.option(
+        "--set", name, multiple=True, callback=_settings, metavar="NAME=VALUE", help=text
+    )
+
+
 training = together(
-    model_args,
+    settings("model_args", "An argument of the model, as in 'dims=[32]'."),
     click.option("--max-epochs", type=click.IntRange(0), help="Most epochs; 0 is zero-shot."),
     click.option("--batch-size", type=COUNT, help="Windows in a training step."),
     click.option("--learning-rate", type=click.FloatRange(0, min_open=True), help="For Adam."),

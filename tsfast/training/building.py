@@ -47,10 +47,15 @@ def with_weights(build: Callable[[], nn.Module], weights: dict[str, np.ndarray])
     return model
 
 
-def build_checked(build: Callable[[], nn.Module], name: str, about: str = "") -> nn.Module:
+def check_size(build: Callable[[], nn.Module]) -> int:
+    """Gives the number of parameters."""
     count = parameter_count(build)
     check_memory(
         _BYTES_PER_PARAMETER * count, f"training {count:,} parameters", "choose a smaller model"
     )
-    logger.info(f"{name} with {count:,} parameters" + (about and f" on {about}"))
+    return count
+
+
+def build_checked(build: Callable[[], nn.Module], name: str, about: str = "") -> nn.Module:
+    logger.info(f"{name} with {check_size(build):,} parameters" + (about and f" on {about}"))
     return build()
