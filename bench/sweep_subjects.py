@@ -169,7 +169,7 @@ def command(name, sizes, backward, folder):
         "--max-epochs",
         "1",
         "--batch-size",
-        "32",
+        "2",
     ]
     words += ["--horizon", "12"] * (name == "forecast")
     settings = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
@@ -210,8 +210,5 @@ SUBJECTS = [
     Subject("estimator", "Classifier", _SERIES, estimator, True),
     *(Subject("estimator", kind, _SERIES, forest, True) for kind in ("TimeSeriesForest", "TSBF")),
     *(Subject("reader", shape, {"kilobytes": 5000}, reader) for shape in ("wide", "long")),
-    *(
-        Subject("command", name, _TABLE, command, most=1)
-        for name in ("forecast", "impute", "detect")
-    ),
+    *(Subject("command", name, _TABLE, command, most=3) for name in ("forecast", "impute")),
 ]

@@ -53,6 +53,7 @@ def test_row_order_other_series_library_and_saving_have_no_say(forecaster, tmp_p
     assert expected["ds"][2] == data.query("patient == 'p0'")["when"].max() + pd.Timedelta("24h")
     forecaster.save(tmp_path / "model")
     assert tsfast.load(tmp_path / "model").predict(data.sample(frac=1), steps=3).equals(expected)
+    assert forecaster.predict(data.set_index("when"), steps=3).equals(expected)
     alone = forecaster.predict(pl.from_pandas(data[data["patient"] == "p3"]), steps=3)
     np.testing.assert_allclose(alone["hi_patch"], expected["hi_patch"][-6:], atol=1e-4, rtol=0)
     with pytest.raises(ValueError, match="holds a hi_patch"):
@@ -65,6 +66,12 @@ def test_one_series_on_numbered_times():
     found = IrregularForecaster(horizon=4, max_epochs=1, **SMALL).fit(data).predict(data, steps=2)
     np.testing.assert_allclose(found["ds"], times.max() + np.array([2, 4]))
     assert found["hi_patch"].abs().max() < 2
+
+
+def test_a_regular_table_is_the_case_where_all_is_observed():
+    wave = np.sin(np.arange(206) * np.pi / 3)
+    found = tsfast.Forecaster("hi_patch", 6, input_size=12, max_epochs=3, **SMALL).fit(wave[:200])
+    np.testing.assert_allclose(found.predict()["hi_patch"], wave[200:], atol=0.3)
 
 
 def test_classes_from_a_column_or_by_id(tmp_path):
@@ -129,7 +136,10 @@ def test_queries_that_cannot_be_answered_are_refused(forecaster):
         ("patient", "other", "has no history"),
         ("what", "other", "not seen in fitting"),
         ("when", START + pd.Timedelta("99h"), "not within 24h"),
+        ("when", START.tz_localize(None), "fitted on dates with a time zone"),
         ("when", 3.5, "the times are numbers"),
     ]:
         with pytest.raises(ValueError, match=message):
             forecaster.predict(data, query.assign(**{column: value}))
+    with pytest.raises(ValueError, match="the times are numbers"):
+        forecaster.predict(data, cutoff=24)

@@ -47,6 +47,14 @@ def test_arguments_that_are_not_json(tmp_path):
 RAMPS = np.linspace(0, 1, 8) * np.array([[1], [-1]])
 WAVE = np.where(np.arange(24) == 9, np.nan, np.sin(np.arange(24.0)))
 FUTURE = pd.DataFrame({"ds": pd.date_range("2024-02-10", periods=2), "promo": [0, 1]})
+EVENTS = pd.DataFrame(
+    {
+        "id": np.arange(60) % 4,
+        "t": np.arange(60) ** 1.2,
+        "variable": list("abc") * 20,
+        "y": np.sin(np.arange(60)),
+    }
+)
 USES = {
     "time_series_forest": lambda own: own.predict_proba(RAMPS),
     "tsbf": lambda own: own.predict_proba(RAMPS),
@@ -54,6 +62,10 @@ USES = {
     "forecaster": lambda own: own.predict(future=FUTURE, level=80).iloc[:, 2:],
     "imputer": lambda own: own.transform(WAVE),
     "detector": lambda own: own.detect(WAVE)[["score", "threshold"]],
+    "rad": lambda own: own.transform(WAVE, level=80),
+    "moment": lambda own: own.transform(WAVE),
+    "irregular_forecaster": lambda own: own.predict(EVENTS, steps=2)["hi_patch"],
+    "irregular_classifier": lambda own: own.predict_proba(EVENTS),
 }
 
 

@@ -17,7 +17,7 @@ from tsfast.data.labelled import one_label_each
 from tsfast.data.log import listed, logger
 from tsfast.data.reading.formats import loaded
 from tsfast.data.reading.job import Job, find_columns, naming, plain
-from tsfast.data.reading.tidy import tidy
+from tsfast.data.reading.tidy import flattened, tidy
 from tsfast.data.samples import LARGEST
 from tsfast.data.windows import Rows
 
@@ -48,8 +48,9 @@ def read_events(source: Any, values: bool = True, **options: Any) -> pd.DataFram
         if is_path:
             reading.enter_context(naming(source))
         raw = reading.enter_context(loaded(Path(source), job)) if is_path else to_pandas(source)
+        raw = flattened(raw)
         names = _roles(list(raw.columns), given)
-        frame = raw[list(names.values())].reset_index(drop=True)
+        frame = raw[list(names.values())]
         if not values:
             names["value_column"], frame["y"] = "y", 0.0
         job.id_column, job.time_column = names.get("id_column", False), names["time_column"]

@@ -6,6 +6,12 @@ import narwhals as nw
 import pandas as pd
 
 
+def as_array(column: pd.Series | pd.Index) -> Any:
+    """With any times in UTC and without their zone, since NumPy has none."""
+    zoned = isinstance(column.dtype, pd.DatetimeTZDtype)
+    return (pd.DatetimeIndex(column).tz_convert(None) if zoned else column).to_numpy()
+
+
 def library_of(data: Any) -> str | None:
     """The name of the library whose frame this is, unless that is pandas or it is no frame."""
     if isinstance(data, pd.DataFrame | pd.Series):
@@ -38,7 +44,7 @@ def in_library(frame: pd.DataFrame, library: Any) -> Any:
         values = (
             column.astype(object).where(column.notna(), None).tolist()
             if column.dtype.kind == "O"
-            else column.values
+            else as_array(column)
         )
         series = nw.new_series(str(name), values, backend=library)
         if zone is not None:
@@ -51,12 +57,12 @@ def times_as_state(times: pd.Index) -> dict[str, Any]:
     """For a model file."""
     zone = getattr(times, "tz", None)
     try:
-        times_from_state({"values": times.values[:0], "zone": zone and str(zone)})
+        times_from_state({"values": as_array(times[:0]), "zone": zone and str(zone)})
     except (KeyError, ValueError):
         raise ValueError(
             f"cannot save the time zone {zone}; use a name like 'Europe/Berlin'"
         ) from None
-    return {"values": times.values, "zone": None if zone is None else str(zone)}
+    return {"values": as_array(times), "zone": None if zone is None else str(zone)}
 
 
 def times_from_state(state: dict[str, Any]) -> pd.Index:

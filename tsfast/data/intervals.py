@@ -30,13 +30,13 @@ class Calibration:
 
         The steps are pooled, since a short series has few errors at any one of them.
         """
-        from sklearn.isotonic import isotonic_regression  # The runtime does without it.
+        from scipy.optimize import isotonic_regression  # The runtime does without it.
 
         counts = np.count_nonzero(~np.isnan(errors), axis=0)
         steps = np.flatnonzero(counts)
         # Mean roots, which one wild series cannot sway as it would the mean.
         usual = np.square(np.nanmean(np.sqrt(errors[:, steps]), 0))
-        usual = isotonic_regression(usual, sample_weight=counts[steps])
+        usual = isotonic_regression(usual, weights=counts[steps]).x
         growth = np.interp(np.arange(errors.shape[1]), steps, np.maximum(usual, 1e-12))
         return cls(growth, conformal_multiples((errors / growth)[~np.isnan(errors)]))
 

@@ -57,7 +57,7 @@ class Panel:
             raise ValueError(
                 f"the times in {self.source.time!r} have no regular step; read the data with "
                 "a freq and a rule for duplicates, as in freq='h', duplicates='mean', or use "
-                "the estimators for irregular series"
+                "IrregularForecaster or IrregularClassifier"
             )
         return self.source.step or Step("number")
 

@@ -145,7 +145,7 @@ def infer_step(times: pd.Index, continues: NDArray[np.bool_]) -> Step | None:
 
     `continues` says which rows after the first belong to the same series as the row before.
     """
-    moves = continues & (times.values[1:] != times.values[:-1])
+    moves = continues & np.asarray(times.array[1:] != times.array[:-1])
     # From runs of rows all over the data, so that no pattern of the calendar is skipped.
     runs = np.arange(0, len(moves), _RUN * (1 + len(moves) // _MOST_COMPARED))
     pairs = (runs[:, None] + np.arange(_RUN)).ravel()

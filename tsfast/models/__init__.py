@@ -7,6 +7,7 @@ from tsfast.models.cmos import CMoS
 from tsfast.models.deepar import DeepAR
 from tsfast.models.dlinear import DLinear
 from tsfast.models.duet import DUET
+from tsfast.models.entry import Entry
 from tsfast.models.ftmixer import FTMixer
 from tsfast.models.hdmixer import HDMixer
 from tsfast.models.hi_patch import HiPatch
@@ -17,7 +18,7 @@ from tsfast.models.mtgnn import MTGNN
 from tsfast.models.olinear import OLinear
 from tsfast.models.patchtst import PatchTST
 from tsfast.models.rad import RAD
-from tsfast.models.registry import Entry, get, name_of, names, register
+from tsfast.models.registry import get, name_of, names, register
 from tsfast.models.rules import LastValue, LinearInterpolation
 from tsfast.models.time_llm import TimeLLM
 from tsfast.models.timemixer import TimeMixer

@@ -48,6 +48,12 @@ def is_for_cpp(x: Tensor, work: int, least: int) -> bool:
     return resolve(request, x) == "cpp" and not torch.is_autocast_enabled("cpu")
 
 
+def is_small(x: Tensor, least: int) -> bool:
+    """Whether the choice is ours, and `x` is on the CPU with fewer than `least` elements."""
+    ours = requested_backend() == "auto" and not torch.compiler.is_compiling()
+    return ours and x.is_cpu and x.numel() < least
+
+
 def is_reference() -> bool:
     return requested_backend() == "reference"
 

@@ -8,7 +8,10 @@ from torch import Tensor
 from tsfast import native
 from tsfast.native.backends import numba_kernels, triton_kernels
 from tsfast.ops.checks import check_floating, check_probability
+from tsfast.ops.dispatch import is_small
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty_like, like_input
+
+_FEWEST_FOR_FUNCTION = 1 << 14  # Under this, keeping a mask costs less than a backward call.
 
 
 def dropout(x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
@@ -33,7 +36,11 @@ def seed_for(p: float, x: Tensor) -> Tensors:
 
 
 def seeded_dropout(x: Tensor, seed: Tensor, p: float, backend: str | None = None) -> Tensor:
-    return _op([x, seed], float(p), backend=backend)[0] if p else x
+    if not p:
+        return x
+    if x.requires_grad and is_small(x, _FEWEST_FOR_FUNCTION) and x.dtype is torch.float32:
+        return x * _op([x.new_ones(x.shape), seed], float(p), backend=backend)[0]
+    return _op([x, seed], float(p), backend=backend)[0]
 
 
 def scale(p: float) -> float:

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from tsfast import native
 from tsfast.ops.checks import as_count, check_input
-from tsfast.ops.dispatch import is_for_cpp
+from tsfast.ops.dispatch import is_for_cpp, is_small
 from tsfast.ops.function import Gradients, Kernel, Op, Tensors, empty, stock_elsewhere
 
 
@@ -16,7 +16,7 @@ def fold(x: Tensor, period: int) -> Tensor:
     batch, length, channels = x.shape
     period = as_count(period, "period")
     rows = (length + period - 1) // period
-    return _op([x], channels, rows * period)[0].view(batch, channels, rows, period).to(x.dtype)
+    return _resized(x, channels, rows * period).view(batch, channels, rows, period).to(x.dtype)
 
 
 def unfold(y: Tensor, length: int) -> Tensor:
@@ -26,7 +26,7 @@ def unfold(y: Tensor, length: int) -> Tensor:
     _, channels, rows, period = y.shape
     if length > rows * period:
         raise ValueError(f"an image of {rows} x {period} cells cannot hold {length} steps")
-    return _op([y.flatten(2)], length, channels)[0].to(y.dtype)
+    return _resized(y.flatten(2), length, channels).to(y.dtype)
 
 
 def transposed(x: Tensor) -> Tensor:
@@ -34,6 +34,12 @@ def transposed(x: Tensor) -> Tensor:
     if not is_for_cpp(x, x.numel(), 1 << 15) or not x.is_contiguous():
         return x.mT
     return _op([x], x.shape[2], x.shape[1])[0].to(x.dtype)
+
+
+def _resized(x: Tensor, rows: int, columns: int) -> Tensor:
+    """A call into Python for the backward pass costs as much as a sizeable copy."""
+    stock = x.requires_grad and is_small(x, 1 << 17)
+    return (_reference if stock else _op)([x], rows, columns)[0]
 
 
 # All are one op, a transposition that pads or crops, which is also its own backward pass.

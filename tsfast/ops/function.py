@@ -159,11 +159,33 @@ _REAL = (Tensor, torch.nn.Parameter)  # As opposed to the fake tensors of a comp
 _HALVES = (torch.float16, torch.bfloat16)
 
 
+def is_unwatched(tensors: Tensors) -> bool:
+    """Whether these are ordinary tensors, and no compiler, tracer, transform or profiler is on."""
+    if (
+        torch.compiler.is_compiling()
+        or torch._C._get_tracing_state()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd._profiler_enabled()
+        or tensors[0].is_meta
+    ):
+        return False
+    return all([type(t) in _REAL and not t.is_neg() for t in tensors])  # noqa: C419  It is faster.
+
+
 def _register(schema: str, implementation: Callable, fake: Callable) -> Callable[..., Tensors]:
     name = _library.define(schema)
     _library.impl(name, implementation, "CompositeExplicitAutograd")
     torch.library.register_fake(f"tsfast::{name}", fake, lib=_library)
-    return getattr(torch.ops.tsfast, name).default
+    registered = getattr(torch.ops.tsfast, name).default
+
+    def call(inputs: Tensors, *rest: Any) -> Tensors:
+        """The dispatcher costs as much as a small kernel, so it is only for those who watch."""
+        if is_unwatched([*inputs, *[t for t in rest if isinstance(t, Tensor)]]):
+            return implementation(inputs, *rest)
+        return registered(inputs, *rest)
+
+    return call
 
 
 def _empty_gradients(inputs: Tensors, wanted: list[bool]) -> Tensors:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from tsfast import native
 from tsfast.native.backends import requested_backend
 from tsfast.ops.dispatch import resolve
-from tsfast.ops.function import Tensors
+from tsfast.ops.function import Tensors, is_unwatched
 from tsfast.ops.tcn_block import BlockParts
 
 
@@ -19,12 +18,11 @@ def suits(x: Tensor) -> bool:
     The call is not a registered op, so every tracer must get the separate ops instead.
     """
     return (
-        not (torch.compiler.is_compiling() or torch.is_grad_enabled() or torch.jit.is_tracing())
-        and type(x) is Tensor
+        is_unwatched([x])
+        and not torch.is_grad_enabled()
         and x.dtype is torch.float32
         and len(x) <= torch.get_num_threads()
         and resolve(requested_backend(), x) == "cpp"
-        and not is_in_torch_dispatch_mode()
     )
 
 
@@ -45,7 +43,5 @@ def tcn_forecast(
     arrays = [t.contiguous() for part in (stem, *block, head) for t in part]
     eps = -1.0 if revin_eps is None else revin_eps
     settings = eps, stride, list(map(len, block)), epsilons
-    native.kernels().tcn_forecast(
-        x.resolve_neg().contiguous(), arrays, *settings, out, torch.get_num_threads()
-    )
+    native.kernels().tcn_forecast(x.contiguous(), arrays, *settings, out, torch.get_num_threads())
     return out

@@ -30,10 +30,13 @@ MISSING = {
 MISSING |= {"-", "--", "---", "\u2013", "\u2014", "?", ".", "..", "...", "n/d", "nd", "#n/a", "#na"}
 MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?", "#nv"}
 
+CODE = r"0\d+|\d{19,}"
+
 _SENTINELS = (-999, -9999, -99999, -999.9, -9999.9, -999.99, -999.25)
 _SPACES = " '\u2019\u00a0\u202f\u2009"
 _NARROW = {0xFF00 + code: 0x20 + code for code in range(1, 95)} | {0x2212: ord("-")}
 _UNITS = re.compile(r"\s*([$€£¥₹%]|\b(USD|EUR|GBP|CHF)\b)\s*")
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]*)?")
 _ONLY_UNSIGNED = re.compile(r"\((.*)\)|(.*\d)-")
 
 
@@ -67,6 +70,8 @@ def marks_of(cell: str) -> set[str]:
 @lru_cache(1 << 12)
 def kind_of(cell: str) -> Kind:
     cell = cell.strip()
+    if _PLAIN_NUMBER.fullmatch(cell):
+        return "number"
     if not cell or cell.casefold() in MISSING:
         return "missing" if cell else "blank"
     return "number" if marks_of(cell) else "date" if looks_like_date(cell) else "text"
@@ -80,7 +85,7 @@ def proven_mark(cells: Iterable[str]) -> str | None:
 
 def is_code(cell: str) -> bool:
     """Whether reading these digits as a number would lose some."""
-    return re.fullmatch(r"0\d+|\d{19,}", cell.strip()) is not None
+    return re.fullmatch(CODE, cell.strip()) is not None
 
 
 def as_numbers(column: pd.Series, job: Job) -> pd.Series:

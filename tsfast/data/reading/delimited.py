@@ -13,7 +13,7 @@ import pandas as pd
 from pandas.errors import DtypeWarning, ParserError, ParserWarning
 
 from tsfast.data.log import counted
-from tsfast.data.reading.cells import is_code, kind_of, proven_mark
+from tsfast.data.reading.cells import CODE, MISSING, kind_of, proven_mark
 from tsfast.data.reading.job import Job
 from tsfast.data.reading.layout import Cells, Layout, find_layout
 from tsfast.data.reading.lines import Body, decoded, split_line
@@ -24,6 +24,7 @@ _CELLS_AT_ONCE = 1 << 21
 _HEAD_LINES = 1000
 _MOST_LINE_LENGTH = 1 << 24
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_LOSES_DIGITS = re.compile(rf"^(?:[^\S\n]*(?:{CODE})[^\S\n]*$|0\d\.)", re.MULTILINE)
 _NAIVE_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+)?")
 
 
@@ -173,16 +174,15 @@ def _column_options(
 
     job.settle_decimal = settle
     doubtful = not (job.decimal or proven) and separator != ","
+    lines = {i: "\n".join(cells) for i, cells in samples.items()}
     fitting = [
         i
-        for i, cells in samples.items()
-        if not any(
-            is_code(c) or re.match(r"0\d\.", c) or (doubtful and set(c) & set(".,")) for c in cells
-        )
+        for i, text in lines.items()
+        if not (_LOSES_DIGITS.search(text) or (doubtful and ("." in text or "," in text)))
     ]
     plain = set(fitting if mark != separator else [])
     # Marks that start like a number slow the parser down, so it gets only those that were seen.
-    marks = {cell for cells in samples.values() for cell in cells if kind_of(cell) == "missing"}
+    marks = {c for c in set().union(*samples.values()) if c.strip().casefold() in MISSING}
     marks |= {"NA", "N/A", "NaN", "nan", "null", "NULL", "#N/A"}
     # pandas parses these without making text of them first, and leaves text where it cannot.
     dates = [

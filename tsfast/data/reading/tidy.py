@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tsfast.data.frames import as_array
 from tsfast.data.log import counted, listed
 from tsfast.data.reading.cells import as_numbers, trimmed
 from tsfast.data.reading.dates import in_time_zone
@@ -52,7 +53,7 @@ class Tidy:
 
 
 def tidy(raw: pd.DataFrame, job: Job) -> Tidy:
-    frame = _flattened(raw)
+    frame = flattened(raw)
     if (long := from_rows(frame, job)) is not None:
         frame = long
     if job.label_column is not None:
@@ -76,7 +77,7 @@ def tidy(raw: pd.DataFrame, job: Job) -> Tidy:
     return Tidy(frame, time, ids, label, step, starts, long is not None)
 
 
-def _flattened(raw: pd.DataFrame) -> pd.DataFrame:
+def flattened(raw: pd.DataFrame) -> pd.DataFrame:
     """With any meaningful index as columns, and without the empty columns that have no name."""
     frame = raw.copy(deep=False)
     if (
@@ -164,7 +165,7 @@ def _natural(name: Any) -> list[Any]:
 def _sorted(
     frame: pd.DataFrame, time: Hashable | None, codes: NDArray[np.int32], job: Job
 ) -> tuple[pd.DataFrame, NDArray[np.int32]]:
-    keys = [codes] if time is None else [frame[time].values, codes]
+    keys = [codes] if time is None else [as_array(frame[time]), codes]
     backwards = (codes[1:] == codes[:-1]) & (keys[0][1:] < keys[0][:-1])
     if not backwards.any() and not (codes[1:] < codes[:-1]).any():
         return frame, codes

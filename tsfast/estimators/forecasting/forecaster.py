@@ -24,18 +24,19 @@ from tsfast.data.seasons import season_of
 from tsfast.data.statistics import levels_and_scales
 from tsfast.data.steps import Step
 from tsfast.data.windows import Rows
-from tsfast.estimators.forecasting import point, sampled, sensitivity
+from tsfast.estimators.forecasting import point, sampled
 from tsfast.estimators.forecasting.backtest import backtest
 from tsfast.estimators.forecasting.examples import History
 from tsfast.estimators.forecasting.recent import Recent
 from tsfast.estimators.neural import NeuralEstimator
-from tsfast.evaluation.dependencies import Dependencies
 from tsfast.nn.covariates import WithCovariates
 from tsfast.ops.checks import check_positive
 from tsfast.training import Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from tsfast.evaluation.dependencies import Dependencies
 
 Levels = float | Sequence[float] | None
 Names = Sequence[Hashable] | None
@@ -175,8 +176,10 @@ class Forecaster(NeuralEstimator):
         frame = self._forecast(recent, ahead, levels)
         return plot_forecast(recent.observed(MOST_PANELS), frame, self.column_, levels)
 
-    def dependencies(self, data: Any, windows: int = 64) -> Dependencies:
+    def dependencies(self, data: Any, windows: int = 64) -> "Dependencies":
         """How far each column's forecast moves when each column's past is disturbed, in `data`."""
+        from tsfast.estimators.forecasting import sensitivity  # Its imports take half a second.
+
         check_is_fitted(self)
         check_positive(windows=windows)
         return sensitivity.measure(self, as_panel(data, self.channels_), windows)

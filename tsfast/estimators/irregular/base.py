@@ -17,7 +17,11 @@ from tsfast.data.windows import Examples, Rows, spread_evenly
 from tsfast.estimators.neural import NeuralEstimator
 
 _EVENTS_PER_PATCH, _EVENTS_AT_ONCE = 64, 1 << 14
-_KINDS = {"M": "dates", "m": "durations"}
+
+
+def _kind_of(times: pd.Series) -> str:
+    zoned = " with a time zone" * isinstance(times.dtype, pd.DatetimeTZDtype)
+    return {"M": f"dates{zoned}", "m": "durations"}.get(times.dtype.kind, "numbers")
 
 
 class IrregularEstimator(NeuralEstimator):
@@ -46,7 +50,7 @@ class IrregularEstimator(NeuralEstimator):
 
     def _first_events(self, frame: pd.DataFrame) -> Events:
         self.variables_ = sorted(frame["variable"][frame["y"].notna()].unique())
-        self.time_kind_ = _KINDS.get(frame["ds"].dtype.kind, "numbers")
+        self.time_kind_ = _kind_of(frame["ds"])
         return Events.of(frame, self.variables_)
 
     def _later_events(self, frame: pd.DataFrame) -> Events:
@@ -55,7 +59,7 @@ class IrregularEstimator(NeuralEstimator):
         return Events.of(frame, self.variables_)
 
     def _check_times(self, times: Any) -> None:
-        if (kind := _KINDS.get(times.dtype.kind, "numbers")) != self.time_kind_:
+        if (kind := _kind_of(times)) != self.time_kind_:
             raise ValueError(f"the times are {kind}, but the model was fitted on {self.time_kind_}")
 
     def _prepare(self, events: Events, trained_on: NDArray[np.bool_]) -> None:

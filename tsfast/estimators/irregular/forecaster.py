@@ -119,11 +119,7 @@ class IrregularForecaster(IrregularEstimator):
         )
         lasts = pd.Index(lasts[events.names])
         if cutoff is not None:
-            lasts = (
-                pd.Index([cutoff])
-                .astype(lasts.dtype if lasts.dtype.kind in "mM" else float)
-                .repeat(len(lasts))
-            )
+            lasts = self._cutoff(cutoff, lasts).repeat(len(lasts))
         queries = self._even_queries(events, lasts, steps) if at is None else self._queries(at)
         series = events.names.get_indexer(queries["unique_id"])
         variables = pd.Index(self.variables_).get_indexer(queries["variable"])
@@ -156,6 +152,13 @@ class IrregularForecaster(IrregularEstimator):
             scaled[rows[asked]] = runner.predict(inputs)[asked]
         values = scaled * self.scaler_.scale[variables] + self.scaler_.mean[variables]
         return queries.assign(**{self.model_name_: values})
+
+    def _cutoff(self, cutoff: Any, like: pd.Index) -> pd.Index:
+        times = pd.Index([cutoff])
+        if isinstance(cutoff, str):
+            times = times.astype(like.dtype if like.dtype.kind in "mM" else float)
+        self._check_times(times)
+        return times
 
     def _even_queries(self, events: Events, cutoffs: pd.Index, steps: int) -> pd.DataFrame:
         check_positive(steps=steps)
