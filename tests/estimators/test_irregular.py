@@ -69,9 +69,9 @@ def test_one_series_on_numbered_times():
 
 
 def test_a_regular_table_is_the_case_where_all_is_observed():
-    wave = np.sin(np.arange(206) * np.pi / 3)
-    found = tsfast.Forecaster("hi_patch", 6, input_size=12, max_epochs=3, **SMALL).fit(wave[:200])
-    np.testing.assert_allclose(found.predict()["hi_patch"], wave[200:], atol=0.3)
+    ramp = np.arange(206.0)
+    found = tsfast.Forecaster("hi_patch", 6, input_size=12, max_epochs=3, **SMALL).fit(ramp[:200])
+    np.testing.assert_allclose(found.predict()["hi_patch"], ramp[200:], atol=1)
 
 
 def test_classes_from_a_column_or_by_id(tmp_path):

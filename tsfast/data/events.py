@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from tsfast.data.frames import to_pandas
 from tsfast.data.labelled import one_label_each
 from tsfast.data.log import listed, logger
+from tsfast.data.reading.cells import trimmed
 from tsfast.data.reading.formats import loaded
 from tsfast.data.reading.job import Job, find_columns, naming, plain
 from tsfast.data.reading.tidy import flattened, tidy
@@ -59,7 +60,7 @@ def read_events(source: Any, values: bool = True, **options: Any) -> pd.DataFram
             used = frame[names["variable_column"]].isna() & frame[names["value_column"]].notna()
             if used.any():
                 raise ValueError(f"{job.place(used.idxmax())} has a value but no variable")
-        variables = frame.pop(names["variable_column"]).astype("str").str.strip()
+        variables = trimmed(frame.pop(names["variable_column"]).astype("str"), job)
         frame = tidy(frame, job).frame
     frame[names["variable_column"]] = variables
     frame = frame[list(names.values())].set_axis([_COLUMNS[role] for role in names], axis=1)
