@@ -151,6 +151,13 @@ def test_errors_are_one_line_with_the_cause(read, content, message):
         read(content)
 
 
+@pytest.mark.parametrize("separator", ";\t|")
+def test_a_decimal_comma_beside_columns_of_text_is_no_separator(tmp_path, separator):
+    rows = ["shop;town;kind;y\n", *(f"s{i};Bonn;food;{i},25\n" for i in range(9))]
+    (tmp_path / "data.csv").write_text("".join(rows).replace(";", separator))
+    assert list(tsfast.read(tmp_path / "data.csv")["y"]) == [i + 0.25 for i in range(9)]
+
+
 def test_it_says_what_it_inferred(read, caplog):
     frame = read("Bericht\nDatum;y\n30.01.2024;1,5\n31.01.2024;2\n02.02.2024;3\nQuelle: wir\n")
     assert caplog.messages == [frame.attrs["tsfast"]["summary"]]

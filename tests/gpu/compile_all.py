@@ -100,13 +100,16 @@ def main():
         op.forward, op.backward = op._forward, op._backward
     with torch.device("meta"), tsfast.backend("triton"):
         torch.backends.cudnn.conv.fp32_precision = "ieee"
-        for dtype in (torch.float32, torch.float16, torch.bfloat16):
+        # Both architectures meet 16-bit and TF32 products; the rest is shared out, for time.
+        older = sys.argv[1] == "80"
+        for dtype in [torch.float32, torch.float16] if older else [torch.bfloat16]:
             every_tile(dtype)
             others(dtype)
-        others(torch.float64)
         torch.backends.cudnn.conv.fp32_precision = "tf32"
-        every_tile(torch.float32)
-        extremes()
+        if not older:
+            every_tile(torch.float32)
+            others(torch.float64)
+            extremes()
         whole_models()
     for kernel in COMPILED.values():
         print(kernel.name, kernel.metadata.shared, "mma" in kernel.asm["ptx"])

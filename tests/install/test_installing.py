@@ -82,7 +82,7 @@ def test_without_a_compiler(built, tmp_path, monkeypatch):
 def test_the_oldest_torch(built, tmp_path):
     (oldest,) = (r.replace(">=", "==") for r in PROJECT["dependencies"] if r.startswith("torch"))
     programs = installed(
-        tmp_path, f"{built[1]}[plot]", oldest, "pytest", "pytest-xdist", "hypothesis"
+        tmp_path, f"{built[1]}[plot]", oldest, "pytest", "pytest-xdist", "hypothesis", "polars"
     )
     assert_forecasts(programs, "cpp")
     (tmp_path / "tests").symlink_to(ROOT / "tests")

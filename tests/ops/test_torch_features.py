@@ -80,11 +80,14 @@ def test_opcheck(name, backend_name):
     op, (inputs, *options) = function._OPS[name], op_cases()[name]
     if backend_name == "triton" and torch.cuda.is_available():
         inputs = [t.cuda() for t in inputs]
-    torch.library.opcheck(op.forward, (inputs, backend_name, *options))
+    torch.library.opcheck(getattr(torch.ops.tsfast, name).default, (inputs, backend_name, *options))
     outputs = op.forward(inputs, backend_name, *options)
     kept, wanted = outputs[op.keep], [t.is_floating_point() for t in inputs]
     gradient = outputs[0].new_ones(()).expand_as(outputs[0])  # That of a sum, with no strides.
-    torch.library.opcheck(op.backward, (inputs, kept, gradient, wanted, backend_name, *options))
+    torch.library.opcheck(
+        getattr(torch.ops.tsfast, f"{name}_backward").default,
+        (inputs, kept, gradient, wanted, backend_name, *options),
+    )
 
 
 @pytest.mark.parametrize("name", ["torch", "reference"])

@@ -114,7 +114,9 @@ def _separator(head: list[str], job: Job) -> str:
         rows = [split_line(line, separator) for line in last]
         kinds = [kind_of(cell) for cells in rows if len(cells) > 1 for cell in cells]
         splits = 2 * sum(len(cells) > 1 for cells in rows) >= len(rows) > 0
-        return (1 + len(kinds) - kinds.count("text")) / (1 + len(kinds)) if splits else 0
+        # Split at its decimal comma, `a;b;1,5` is one long text and a number.
+        unsplit = sum(cell.count(other) for cells in rows for cell in cells for other in ";\t|")
+        return (1 + len(kinds) - kinds.count("text")) / (1 + len(kinds) + unsplit) if splits else 0
 
     shares = {separator: share_of_values(separator) for separator in ",;\t|"}
     separator = max(shares, key=shares.__getitem__) if any(shares.values()) else ""
