@@ -13,14 +13,17 @@ KERNEL_FLAGS := $(shell cat csrc/flags.txt) -DTSFAST_OPENMP -Icsrc
 # Where there is a compiler, a failed build is an error and not a quiet move to Numba.
 export TSFAST_REQUIRE_EXTENSION := $(shell command -v $(firstword $(CXX)))
 
-.PHONY: demo test test-peers test-install test-arm lint format sanitize performance sweep bench clean
+.PHONY: demo test test-all test-peers test-install test-arm lint format sanitize performance sweep bench clean
 
 demo: .venv/built
 	$(BIN)/python -m bench.demo
 
 # Threads that spin while another process needs their core are far slower than ones that sleep.
 test: .venv/built
-	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n auto --dist worksteal
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -n auto --dist worksteal $(OPTIONS)
+
+test-all:
+	$(MAKE) test OPTIONS=--every-model
 
 test-peers: .venv/built .venv-peers/installed
 	$(PEERS)/python -m pytest -m peers tests/peers

@@ -44,6 +44,20 @@ TRITON = [pytest.param("triton", marks=pytest.mark.triton)] * (
 )
 
 
+CORE = {"timesnet", "moderntcn", "deepar", "patchtst"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-model", action="store_true", help="run `core_models` tests for all")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("core_models") and not item.config.getoption("--every-model"):
+        given = item.callspec.params
+        if given.get("name", given.get("model")) not in CORE:
+            pytest.skip("`make test-all` runs it")
+
+
 def _forget_instruction_set():
     native.instruction_set.cache_clear()
     native.kernels.cache_clear()

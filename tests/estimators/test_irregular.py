@@ -116,6 +116,13 @@ def test_the_commands_on_a_file_as_a_spreadsheet_saves_it(tmp_path):
     ("change", "options", "message"),
     [
         (lambda f: f.assign(more=1), {}, "pass time_column and variable_column"),
+        (
+            lambda f: f.iloc[:, [1, 2, 3, 0]].set_axis(
+                ["time", "variable", "value", "unit"], axis=1
+            ),
+            {},
+            "pass id_column",
+        ),
         (lambda f: f, {"horizon": 24}, "duration such as '24h'"),
         (lambda f: f, {"horizon": "1ms"}, "too few observations"),
         (lambda f: f, {"model": "dlinear"}, "needs regular series"),

@@ -43,6 +43,7 @@ def waves(rows, seed=0):
 
 @each_model("impute")
 @pytest.mark.pitfall(13)
+@pytest.mark.core_models
 def test_gaps_are_filled_better_than_by_lines_and_nothing_else_changes(model, tmp_path):
     truth = waves(1500).assign(note="x", count=3)
     gappy = truth.copy()
@@ -96,6 +97,7 @@ def test_panels_series_files_and_polars(tmp_path):
 
 
 @each_model("detect")
+@pytest.mark.core_models
 def test_anomalies_stand_out_and_false_alarms_are_as_asked(model, tmp_path):
     detector = small(AnomalyDetector, model, false_alarm_rate=0.02).fit(waves(2000))
     new = waves(2000, seed=1)

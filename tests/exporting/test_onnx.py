@@ -60,6 +60,7 @@ def test_trained_timesnet_finds_each_windows_periods_with_standard_operators(tmp
 
 @pytest.mark.parametrize("name", ON_WINDOWS)
 @torch.no_grad()
+@pytest.mark.core_models
 def test_every_model_is_exported_or_refused_by_name(tmp_path, name):
     entry = tsfast.models.get(name)
     model, x = SMALL[name](entry.tasks[0]), windows(2, 3, 5, 8, 12, 24)

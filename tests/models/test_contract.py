@@ -163,6 +163,7 @@ def test_imputation_never_reads_a_missing_cell(name):
     + [(name, "inductor") for name in ("timesnet", "moderntcn", "itransformer")],
 )
 @pytest.mark.pitfall(6)
+@pytest.mark.core_models
 def test_compiled_training_equals_eager_in_one_graph(name, compiler):
     torch.compiler.reset()
     # Inductor draws its seeds in a way of its own.
@@ -186,6 +187,7 @@ def test_compiled_training_equals_eager_in_one_graph(name, compiler):
 @every_graph
 @torch.no_grad()
 @pytest.mark.pitfall(5)
+@pytest.mark.core_models
 def test_export_freezes_nothing_of_its_example(each_backend_once, name):
     model, other = SMALL[name](), windows(3, 12)
     assert_close(torch.export.export(model, (windows(8, 8),)).module()(other), model(other))

@@ -69,6 +69,8 @@ def test_staged_prompts_equal_one_pass_and_ignore_the_batch(kind, tmp_path):
         seq_len=33, pred_len=5, enc_in=2, llm_model=tiny(tmp_path, kind), **SIZES
     ).eval()
     x = sines([5, 8, 30] * 6, 33, 2) + torch.randn(18, 33, 2) ** 3
+    with torch.inference_mode():
+        alone = torch.cat([model(sample[None]) for sample in x[:4]])
     results = []
     for backend in ("auto", "reference"):
         with tsfast.backend(backend):
@@ -76,8 +78,7 @@ def test_staged_prompts_equal_one_pass_and_ignore_the_batch(kind, tmp_path):
             results.append([y, *torch.autograd.grad(y.square().mean(), list(model.parameters()))])
     for ours, plain in zip(*results, strict=True):
         assert_close(ours, plain, 1e-4)
-    with torch.inference_mode():
-        assert_close(torch.cat([model(sample[None]) for sample in x[:4]]), y[:4])
+    assert_close(alone, y[:4])
     with torch.no_grad():
         model.mapping_layer.weight.data.mul_(3)
         cached = model(x)

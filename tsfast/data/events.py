@@ -60,7 +60,10 @@ def read_events(source: Any, values: bool = True, **options: Any) -> pd.DataFram
             used = frame[names["variable_column"]].isna() & frame[names["value_column"]].notna()
             if used.any():
                 raise ValueError(f"{job.place(used.idxmax())} has a value but no variable")
-        variables = trimmed(frame.pop(names["variable_column"]).astype("str"), job)
+        variables = frame.pop(names["variable_column"])
+        if variables.dtype.kind == "f":  # Codes that an empty row made into fractions.
+            variables = variables.astype("str").str.removesuffix(".0")
+        variables = trimmed(variables.astype("str"), job)
         frame = tidy(frame, job).frame
     frame[names["variable_column"]] = variables
     frame = frame[list(names.values())].set_axis([_COLUMNS[role] for role in names], axis=1)
@@ -97,7 +100,9 @@ def _roles(columns: list[Hashable], given: dict[str, Any]) -> dict[str, Hashable
         left = [name for name in left if plain(name) not in _USUAL_NAMES["value_column"].split()]
     if len(left) < len(open_roles) and "id_column" in open_roles:
         open_roles.remove("id_column")
-    if open_roles and len(left) != len(open_roles):
+    # A spare column at the end, such as one of units, must not be taken for the ids.
+    misplaced = "id_column" in open_roles and left[:1] != columns[:1]
+    if misplaced or (open_roles and len(left) != len(open_roles)):
         raise ValueError(
             f"irregular series need an id, a time, a variable and a value in each row, but the "
             f"columns are {listed(columns, 12)}; pass {' and '.join(open_roles)}"

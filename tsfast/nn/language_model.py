@@ -48,6 +48,7 @@ def configuration(name: str) -> Any:
 class LanguageModel:
     """Not a torch module, so that a model around it neither trains nor saves it."""
 
+    @torch.inference_mode(False)  # Or weights first loaded there could never serve in training.
     def __init__(self, name: str, layers: int, device: torch.device, dtype: torch.dtype) -> None:
         config = copy.deepcopy(configuration(name))
         config.num_hidden_layers = layers
