@@ -92,7 +92,7 @@ clean:
 
 .venv/installed: requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q --no-compile -r requirements-dev.txt
+	$(BIN)/pip install -q -r requirements-dev.txt
 	touch $@
 
 .venv/built: .venv/installed setup.py pyproject.toml csrc/flags.txt $(CSRC)

@@ -109,9 +109,10 @@ def test_classes_and_probabilities(cpp, tmp_path, name):
     assert [stream.update(row) for row in x[1]][-1] == estimator.predict(x[1:2])[0]
 
 
-@pytest.mark.parametrize(
-    "name", ["time_series_forest", "tsbf", "classifier", "imputer", "detector"]
-)
+SAVED = ["time_series_forest", "tsbf", "classifier", "imputer", "detector"]
+
+
+@pytest.mark.parametrize("name", SAVED)
 def test_files_of_format_1(name):
     folder = ROOT / "tests/estimators/format_1"
     expected = np.array(json.loads((folder / "results.json").read_text())[name], float)
@@ -157,7 +158,7 @@ def test_it_imports_little_and_starts_no_thread(tmp_path):
     paths = [tmp_path / kind for kind in ("joint forecaster", "imputer", "detector", "classifier")]
     for i, path in enumerate(paths):
         fitted(path.name, ("timesnet", "moderntcn")[i % 2]).save(path)
-    paths += (ROOT / "tests/estimators/format_1").glob("*.safetensors")
+    paths += [ROOT / f"tests/estimators/format_1/{n}.safetensors" for n in (*SAVED, "forecaster")]
     result = run_python(f"""
 import os, sys
 import numpy
