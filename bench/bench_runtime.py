@@ -19,7 +19,7 @@ from bench.report import figure
 from bench.timesnet_cases import Case, etth1_test_windows, with_frozen_periods
 from tests.folders import ROOT, shared
 from tests.series import archive
-from tests.support import assert_close
+from tests.support import assert_close, on_instruction_set
 from tsfast import native
 from tsfast.benchmarking.timing import times_in_turn
 
@@ -34,7 +34,7 @@ NETWORKS = {
 
 @pytest.fixture(params=[name for name in native.instruction_sets() if name != "baseline"])
 def instruction_set(request):
-    with harness.on_instruction_set(request.param):
+    with on_instruction_set(request.param):
         yield request.param
 
 

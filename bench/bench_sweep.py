@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 import torch
 
-from bench import harness
 from bench.sweep_subjects import SUBJECTS
+from tests.support import on_instruction_set
 from tsfast import native
 from tsfast.benchmarking.timing import in_turn
 
@@ -52,5 +52,5 @@ def test_shape(benchmark, tmp_path, caplog, request, subject, draw):
                 break
         return {"ours": ours, "rival": rival, "ratio": rivals[rival] / ours}
 
-    with harness.on_instruction_set(instruction_set):
+    with on_instruction_set(instruction_set):
         benchmark.extra_info.update(about | benchmark.pedantic(measure), table="sweep")

@@ -4,15 +4,11 @@ import io
 import itertools
 import os
 import warnings
-from contextlib import contextmanager
-from unittest import mock
 
 import pytest
 import torch
 
 import tsfast
-from tsfast import native
-from tsfast.ops import inception
 
 BACKENDS = {"tsfast": "auto", "numba": "numba", "merged": "torch", "plain": "reference"}
 
@@ -22,21 +18,6 @@ def skip_unless_reported(threads, contender, target):
     rivals = [name for each in target or () for name in each.split(" or ")]
     if threads < os.cpu_count() and not (target and contender in ("tsfast", *rivals)):
         pytest.skip("not reported on one thread")
-
-
-@contextmanager
-def on_instruction_set(name):
-    def forget():
-        for cached in (native.instruction_set, native.kernels):
-            cached.cache_clear()
-        inception._caches.clear()
-
-    try:
-        with mock.patch.dict(os.environ, TSFAST_ISA=name):
-            forget()
-            yield
-    finally:
-        forget()
 
 
 def eager(model, batches, contender, backward):

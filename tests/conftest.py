@@ -8,10 +8,9 @@ import torch
 
 import tsfast
 from tests.gpu import interpreter
-from tests.support import is_interpreted
+from tests.support import is_interpreted, on_instruction_set
 from tsfast import native
 from tsfast.native.backends import available_backends
-from tsfast.ops import inception
 
 SANITIZING = bool(os.environ.get("TSFAST_SANITIZE"))
 
@@ -58,15 +57,8 @@ def pytest_runtest_setup(item):
             pytest.skip("`make test-all` runs it")
 
 
-def _forget_instruction_set():
-    native.instruction_set.cache_clear()
-    native.kernels.cache_clear()
-    inception._caches.clear()
-
-
 def _serve_from(request, monkeypatch):
     backend, _, instruction_set = request.param.partition("-")
-    monkeypatch.setenv("TSFAST_ISA", instruction_set)
     if is_interpreted(backend) and request.node.get_closest_marker("not_interpreted"):
         pytest.skip(
             "too large for Triton's interpreter, or in bfloat16, which it multiplies wrongly"
@@ -79,10 +71,12 @@ def _serve_from(request, monkeypatch):
     if is_interpreted(backend):
         interpreter.speed_up()
     on_gpu = backend == "triton" and not is_interpreted(backend)
-    _forget_instruction_set()
-    with tsfast.backend(backend), torch.device("cuda") if on_gpu else nullcontext():
+    with (
+        on_instruction_set(instruction_set),
+        tsfast.backend(backend),
+        torch.device("cuda") if on_gpu else nullcontext(),
+    ):
         yield backend
-    _forget_instruction_set()
 
 
 @pytest.fixture(params=CPP + OTHERS + TRITON)

@@ -4,13 +4,17 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
+from unittest import mock
 
 import torch
 from safetensors import safe_open
 
 import tsfast
 from tests.folders import ROOT, SHARED, shared
+from tsfast import native
+from tsfast.ops import inception
 
 TOLERANCE = 2e-5
 
@@ -43,6 +47,21 @@ def golden_names(folder, pattern="*"):
 def is_interpreted(backend):
     """Triton's interpreter is thousands of times slower than any real back end."""
     return backend == "triton" and not torch.cuda.is_available()
+
+
+@contextmanager
+def on_instruction_set(name):
+    def forget():
+        for cached in (native.instruction_set, native.kernels):
+            cached.cache_clear()
+        inception._caches.clear()
+
+    try:
+        with mock.patch.dict(os.environ, TSFAST_ISA=name):
+            forget()
+            yield
+    finally:
+        forget()
 
 
 def assert_close(found, expected, tolerance=TOLERANCE, name=""):

@@ -7,6 +7,8 @@ from numbers import Real
 import numpy as np
 from numpy.typing import NDArray
 
+Levels = float | Sequence[float] | None
+
 _SHARES = np.linspace(0, 1, 1001)
 
 
@@ -55,7 +57,7 @@ def multiple_for(level: float, multiples: NDArray[np.float64]) -> float:
     return float(np.interp(level / 100, _SHARES, multiples))
 
 
-def checked_levels(level: float | Sequence[float] | None) -> list[float]:
+def checked_levels(level: Levels) -> list[float]:
     levels = [] if level is None else list(np.ravel(level).tolist())
     if not all(isinstance(each, Real) and 1 <= float(each) < 100 for each in levels):
         raise ValueError(

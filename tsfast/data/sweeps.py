@@ -137,7 +137,8 @@ def filled_with_bounds(
     widest = _per_row(np.where(np.isnan(own_levels), usual_scales, scales), data)
     spreads = [np.where(np.isnan(middle), widest, abs(side - middle)) for side in (low, high)]
     bounds = (np.where(missing, values + m * spreads[m > 0], values) for m in multiples)
-    return [values, *(np.maximum(bound, _floors(data)) for bound in bounds)]
+    floors = _floors(data)
+    return [values, *(np.maximum(bound, floors) for bound in bounds)]
 
 
 def _completed(data: EndToEnd, estimates: NDArray, levels: NDArray) -> NDArray[np.float64]:

@@ -12,7 +12,7 @@ from torch import nn
 from tsfast import models
 from tsfast.data.frames import in_library, library_of
 from tsfast.data.gaps import RULES
-from tsfast.data.intervals import checked_levels, conformal_multiples, multiple_for
+from tsfast.data.intervals import Levels, checked_levels, conformal_multiples, multiple_for
 from tsfast.data.log import counted, logger
 from tsfast.data.model_file import FilePath
 from tsfast.data.panel import Panel, as_frame, as_panel
@@ -25,8 +25,6 @@ from tsfast.training import Runner, Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-Levels = float | Sequence[float] | None
 
 _MOST_VALIDATED, _CELLS_PER_WINDOW = 256, 3000
 _MOST_CALIBRATED, _WINDOWS_IN_A_STRETCH = 32, 4

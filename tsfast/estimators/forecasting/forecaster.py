@@ -15,7 +15,7 @@ from tsfast.data.covariates import Encoder
 from tsfast.data.encoding import KINDS
 from tsfast.data.frames import in_library, library_of
 from tsfast.data.framing import Framing, checked_shares, checked_span
-from tsfast.data.intervals import Calibration, checked_levels
+from tsfast.data.intervals import Calibration, Levels, checked_levels
 from tsfast.data.limits import check_memory
 from tsfast.data.log import counted, listed, logger
 from tsfast.data.model_file import FilePath
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
 
     from tsfast.evaluation.dependencies import Dependencies
 
-Levels = float | Sequence[float] | None
 Names = Sequence[Hashable] | None
 
 _VALIDATION_SHARE = 0.1

@@ -41,12 +41,12 @@ class IrregularEstimator(NeuralEstimator):
             raise ValueError(f"{self.model} needs regular series; choose {', '.join(able)}")
         return entry
 
-    def _frame(self, data: Any) -> pd.DataFrame:
+    def _frame(self, data: Any, values: bool = True) -> pd.DataFrame:
         """Columns that are named but absent are looked for by their usual names, once fitted."""
         roles: Any = {role: getattr(self, role, None) for role in ROLES}
         if hasattr(self, "model_") and hasattr(data, "columns"):
             roles = {role: name for role, name in roles.items() if name in list(data.columns)}
-        return read_events(data, **roles)
+        return read_events(data, values, **roles)
 
     def _first_events(self, frame: pd.DataFrame) -> Events:
         self.variables_ = sorted(frame["variable"][frame["y"].notna()].unique())

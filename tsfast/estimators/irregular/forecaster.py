@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from tsfast.data.event_windows import padded_rows
-from tsfast.data.events import ROLES, Events, as_number, read_events
+from tsfast.data.events import Events, as_number
 from tsfast.data.frames import in_library, library_of
 from tsfast.data.limits import check_memory
 from tsfast.data.log import logger
@@ -179,10 +179,7 @@ class IrregularForecaster(IrregularEstimator):
         )
 
     def _queries(self, at: Any) -> pd.DataFrame:
-        roles = {role: getattr(self, role) for role in ROLES[:3]}
-        if hasattr(at, "columns"):
-            roles = {role: name for role, name in roles.items() if name in list(at.columns)}
-        queries = read_events(at, values=False, **roles)
+        queries = self._frame(at, values=False)
         self._check_times(queries["ds"])
         return queries
 
